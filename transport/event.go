@@ -1,0 +1,97 @@
+package transport
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+	"time"
+)
+
+// EventKind says what an [Event] reports. Its values are fit for a metric label.
+type EventKind string
+
+// The kinds of event, each with the fields that it sets. Later releases may add kinds.
+const (
+	// EventCall ends a call, at its response headers: Status or Err, Attempt, Duration.
+	EventCall EventKind = "call"
+	// EventRetry begins a backoff: the Attempt that failed, its Status or Err, and the Duration.
+	EventRetry EventKind = "retry"
+	// EventGiveUp is a transient failure that is not retried: Attempt, Status or Err, Reason.
+	EventGiveUp EventKind = "give_up"
+	// EventHedge is a second copy being sent, after Duration.
+	EventHedge EventKind = "hedge"
+	// EventQueued ends a wait in a queue, however it ended: Key, Duration, Queued.
+	EventQueued EventKind = "queued"
+	// EventRefusal is a local refusal: Key, the [Refusal] as Err, its RetryAfter as Duration.
+	EventRefusal EventKind = "refusal"
+	// EventBreaker is a breaker changing state: Key, and the new state as Reason.
+	EventBreaker EventKind = "breaker"
+	// EventQuota is a change in what is known of a quota: Key, Rate, Remaining, Queued, and the
+	// source of the rate as Reason.
+	EventQuota EventKind = "quota"
+	// EventPause is a server's stated pause taking hold: Key, Duration.
+	EventPause EventKind = "pause"
+	// EventFallback is the result at one target: its name as Key, Status or Err, and Reason.
+	EventFallback EventKind = "fallback"
+	// EventReplay is a call answered with another call's response: Status, and the Duration waited.
+	EventReplay EventKind = "replay"
+	// EventStoreDown is a shared store failing: Err, and what is done instead as Reason.
+	EventStoreDown EventKind = "store_down"
+	// EventStoreUp is a shared store working again.
+	EventStoreUp EventKind = "store_up"
+)
+
+// Event is one thing that a layer did. It holds no path, query, credential or body. Err is the
+// exception: it is the error as the base transport made it, so classify it before you log it.
+type Event struct {
+	Kind  EventKind
+	Layer string // such as "retry", "breaker" or "limiter"
+
+	// [Emit] fills these from the request.
+	Method, Host, Scope, Tenant string
+
+	Key       string // the bucket, breaker, scope or target
+	Reason    string // one of a few fixed words for each kind, fit for a label
+	Attempt   int    // counted from 1
+	Status    int    // 0 if there was no response
+	Err       error
+	Duration  time.Duration
+	Rate      float64 // units a second
+	Remaining float64 // units left; negative if unknown
+	Queued    int     // calls still waiting
+}
+
+// Observer receives events. It is called on the call's own path, outside any lock, and from many
+// goroutines at once, so it should return quickly.
+type Observer interface {
+	Observe(ctx context.Context, e Event)
+}
+
+// ObserverFunc adapts a function to [Observer].
+type ObserverFunc func(ctx context.Context, e Event)
+
+// Observe calls f.
+func (f ObserverFunc) Observe(ctx context.Context, e Event) { f(ctx, e) }
+
+type observersKey struct{}
+
+// WithObservers adds observers for the calls made with the context, after any that it already has.
+func WithObservers(ctx context.Context, observers ...Observer) context.Context {
+	earlier, _ := ctx.Value(observersKey{}).([]Observer)
+	return context.WithValue(ctx, observersKey{}, slices.Concat(earlier, observers))
+}
+
+// Emit sends e to the observers of req. With none, it allocates nothing.
+func Emit(req *http.Request, e Event) {
+	ctx := req.Context()
+	observers, _ := ctx.Value(observersKey{}).([]Observer)
+	if len(observers) == 0 {
+		return
+	}
+	e.Method, e.Host = cmp.Or(req.Method, http.MethodGet), req.URL.Host
+	e.Scope, e.Tenant = Scope(ctx), Tenant(ctx)
+	for _, o := range observers {
+		o.Observe(ctx, e)
+	}
+}

@@ -1,0 +1,104 @@
+package transport
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"net/http"
+)
+
+// Outcome is what the layers know about a call beyond its last response or error.
+type Outcome struct {
+	// Attempts counts the times that the call was tried. Local refusals are not counted.
+	Attempts int
+	// MayHaveRun is false only if there is proof that no attempt took effect. Doubt is sticky: if
+	// one attempt lost its reply and the next was answered with a 429, the call may have run.
+	MayHaveRun bool
+}
+
+// OutcomeOf returns the outcome of a call from what RoundTrip or [http.Client.Do] returned. Behind
+// an SDK, pass a nil response and the SDK's error. Where no layer left a record, it goes by the
+// status or error alone, and takes whatever is not proof as doubt.
+func OutcomeOf(resp *http.Response, err error) Outcome {
+	if err != nil || resp == nil {
+		return outcomeOfError(err)
+	}
+	if req := resp.Request; req != nil {
+		// A record that a later call inherited with the context says nothing about that call.
+		if r, ok := req.Context().Value(outcomeKey{}).(*outcomeRecord); ok && r.owner == req {
+			return r.Outcome
+		}
+	}
+	return Outcome{Attempts: 1, MayHaveRun: !provesNoEffect(resp.StatusCode)}
+}
+
+// Record attaches o to a result for [OutcomeOf] to find. A layer that sends a call more than once
+// returns through it. An error stays visible to [errors.Is] and [errors.As].
+func (o Outcome) Record(resp *http.Response, err error) (*http.Response, error) {
+	if o == OutcomeOf(resp, err) {
+		return resp, err
+	}
+	if err != nil {
+		return nil, &outcomeError{err: err, outcome: o}
+	}
+	req := resp.Request
+	if req == nil {
+		req = new(http.Request)
+	}
+	r := &outcomeRecord{Outcome: o}
+	r.owner = req.WithContext(context.WithValue(req.Context(), outcomeKey{}, r))
+	resp.Request = r.owner
+	return resp, nil
+}
+
+func provesNoEffect(status int) bool {
+	const overloaded = 529
+	switch status {
+	case http.StatusNotImplemented, http.StatusHTTPVersionNotSupported, overloaded:
+		return true
+	}
+	return status >= 400 && status < 500
+}
+
+func outcomeOfError(err error) Outcome {
+	var (
+		recorded *outcomeError
+		refusal  *Refusal
+		notTLS   tls.RecordHeaderError
+	)
+	switch {
+	case errors.As(err, &recorded):
+		return recorded.outcome
+	case errors.As(err, &refusal):
+		return Outcome{}
+	case errors.As(err, &notTLS) && notTLS.Conn != nil:
+		// Known without a record, so that it stays unwrapped: http.Client explains it by its type.
+		return Outcome{Attempts: 1}
+	}
+	return Outcome{Attempts: 1, MayHaveRun: true}
+}
+
+type outcomeKey struct{}
+
+type outcomeRecord struct {
+	Outcome
+	owner *http.Request
+}
+
+type outcomeError struct {
+	err     error
+	outcome Outcome
+}
+
+func (e *outcomeError) Error() string { return e.err.Error() }
+func (e *outcomeError) Unwrap() error { return e.err }
+
+// Timeout is here because url.Error asks only the error directly beneath it.
+func (e *outcomeError) Timeout() bool {
+	var cause net.Error
+	return errors.As(e.err, &cause) && cause.Timeout()
+}
+
+// Temporary completes [net.Error].
+func (e *outcomeError) Temporary() bool { return e.Timeout() }
