@@ -1,0 +1,46 @@
+// Package layer has what the layers tell one another privately, and the duties that they share.
+package layer
+
+import (
+	"net/http"
+
+	"github.com/steady/steady/transport"
+)
+
+// Inner is embedded in a layer's RoundTripper. It holds the transport beneath, and forwards
+// CloseIdleConnections to it.
+type Inner struct{ Next http.RoundTripper }
+
+// Over returns the Inner for next. Nil means transport.NewBase.
+func Over(next http.RoundTripper) Inner {
+	if next == nil {
+		next = transport.NewBase()
+	}
+	return Inner{next}
+}
+
+// CloseIdleConnections reaches the transport beneath.
+func (i Inner) CloseIdleConnections() { (&http.Client{Transport: i.Next}).CloseIdleConnections() }
+
+// Fail ends a call that will not be sent: it closes the request's body and returns err.
+func Fail(req *http.Request, err error) (*http.Response, error) {
+	if req.Body != nil {
+		_ = req.Body.Close()
+	}
+	return transport.Outcome{}.Record(nil, err)
+}
+
+// Refuse is Fail for a local refusal, which it also reports to observers.
+func Refuse(req *http.Request, r *transport.Refusal) (*http.Response, error) {
+	resp, err := Fail(req, r)
+	transport.Emit(req, transport.Event{Kind: transport.EventRefusal, Layer: r.Layer, Key: r.Key, Err: r, Duration: r.RetryAfter})
+	return resp, err
+}
+
+// Status is the status of resp for an event: 0 if there is no response.
+func Status(resp *http.Response) int {
+	if resp == nil {
+		return 0
+	}
+	return resp.StatusCode
+}

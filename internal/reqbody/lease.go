@@ -1,0 +1,47 @@
+package reqbody
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"sync/atomic"
+)
+
+// lease is one attempt's use of a reader that GetBody may rewind for the next.
+type lease struct {
+	body    io.ReadCloser
+	closed  atomic.Bool
+	reading chan struct{} // full during a Read; a channel, so that waiting for it can be given up
+}
+
+func newLease(body io.ReadCloser) *lease {
+	return &lease{body: body, reading: make(chan struct{}, 1)}
+}
+
+func (l *lease) Read(p []byte) (int, error) {
+	l.reading <- struct{}{}
+	defer func() { <-l.reading }()
+	if l.closed.Load() {
+		return 0, http.ErrBodyReadAfterClose
+	}
+	return l.body.Read(p)
+}
+
+func (l *lease) Close() error {
+	if l.closed.Swap(true) {
+		return nil
+	}
+	return l.body.Close()
+}
+
+// revoke returns once the attempt can no longer touch the reader.
+func (l *lease) revoke(ctx context.Context) error {
+	_ = l.Close()
+	select {
+	case l.reading <- struct{}{}:
+		<-l.reading
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}

@@ -1,0 +1,126 @@
+// Package reqbody lets a request's body be sent more than once, or looked at, in bounded memory.
+package reqbody
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"reflect"
+	"strings"
+)
+
+// DefaultLimit is how much of a body without GetBody is kept, unless a config says otherwise.
+const DefaultLimit = 4 << 20
+
+// ErrGone means that the body cannot be sent again.
+var ErrGone = errors.New("steady: the request body cannot be replayed")
+
+// Replay gives each attempt of one call a reader of its own, one attempt after another. A transport
+// may still be reading after its RoundTrip has returned, so a new reader shuts the one before it.
+type Replay struct {
+	req       *http.Request
+	lease     *lease
+	recording *recording
+	once      bool
+}
+
+// Start returns the Replay of req, and the request to send first. Call Finish when no further
+// attempt will be made. A body with no GetBody is recorded as it streams, up to limit bytes.
+func Start(req *http.Request, limit int64) (Replay, *http.Request) {
+	r := Replay{req: req}
+	switch {
+	case isEmpty(req), req.GetBody != nil && hasOwnReader(req):
+		return r, req
+	case req.GetBody != nil:
+		r.lease = newLease(req.Body)
+		return r, r.with(req.Context(), r.lease)
+	case req.ContentLength > limit:
+		r.once = true
+		return r, req
+	}
+	r.recording = newRecording(req.Body, limit)
+	first, _ := r.recording.rewind()
+	return r, r.with(req.Context(), first)
+}
+
+// Possible reports whether Next can be expected to work.
+func (r *Replay) Possible() bool {
+	return !r.once && (r.recording == nil || r.recording.intact())
+}
+
+// Next returns the request for another attempt, as a shallow copy with the given context.
+func (r *Replay) Next(ctx context.Context) (*http.Request, error) {
+	switch {
+	case r.once:
+		return nil, ErrGone
+	case isEmpty(r.req):
+		return r.req.WithContext(ctx), nil
+	case r.recording != nil:
+		body, err := r.recording.rewind()
+		if err != nil {
+			return nil, err
+		}
+		return r.with(ctx, body), nil
+	}
+	if r.lease != nil {
+		if err := r.lease.revoke(ctx); err != nil {
+			return nil, err
+		}
+	}
+	body, err := r.req.GetBody()
+	if err != nil {
+		return nil, errors.Join(ErrGone, err)
+	}
+	r.lease = newLease(body)
+	return r.with(ctx, r.lease), nil
+}
+
+// Finish lets the caller's body be closed as soon as the last attempt is done with it.
+func (r *Replay) Finish() {
+	if r.recording != nil {
+		r.recording.finish()
+	}
+}
+
+func (r *Replay) with(ctx context.Context, body io.ReadCloser) *http.Request {
+	req := r.req.WithContext(ctx)
+	req.Body = body
+	return req
+}
+
+func isEmpty(req *http.Request) bool { return req.Body == nil || req.Body == http.NoBody }
+
+// hasOwnReader reports whether the body is in memory and shares no reader with GetBody, as some
+// SDKs' bodies do. Such a body is sent unwrapped, because net/http writes the headers in a packet of
+// their own unless it recognises the reader.
+func hasOwnReader(req *http.Request) bool {
+	reader := memoryReader(req.Body)
+	if reader == nil {
+		return false
+	}
+	spare, err := req.GetBody()
+	if err != nil {
+		return false
+	}
+	other := memoryReader(spare)
+	if other == nil {
+		_ = spare.Close()
+	}
+	return other != nil && other != reader
+}
+
+var nopCloserType = reflect.TypeOf(io.NopCloser(new(bytes.Reader)))
+
+// memoryReader returns the reader inside a body such as http.NewRequest makes, or nil.
+func memoryReader(body io.ReadCloser) io.Reader {
+	if reflect.TypeOf(body) != nopCloserType {
+		return nil
+	}
+	switch reader, _ := reflect.TypeAssert[io.Reader](reflect.ValueOf(body).Field(0)); reader.(type) {
+	case *bytes.Reader, *bytes.Buffer, *strings.Reader:
+		return reader
+	}
+	return nil
+}
