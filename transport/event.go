@@ -78,14 +78,19 @@ type observersKey struct{}
 
 // WithObservers adds observers for the calls made with the context, after any that it already has.
 func WithObservers(ctx context.Context, observers ...Observer) context.Context {
-	earlier, _ := ctx.Value(observersKey{}).([]Observer)
-	return context.WithValue(ctx, observersKey{}, slices.Concat(earlier, observers))
+	return context.WithValue(ctx, observersKey{}, slices.Concat(Observers(ctx), observers))
+}
+
+// Observers returns the observers set by [WithObservers], in order. The slice must not be changed.
+func Observers(ctx context.Context) []Observer {
+	observers, _ := ctx.Value(observersKey{}).([]Observer)
+	return slices.Clip(observers)
 }
 
 // Emit sends e to the observers of req. With none, it allocates nothing.
 func Emit(req *http.Request, e Event) {
 	ctx := req.Context()
-	observers, _ := ctx.Value(observersKey{}).([]Observer)
+	observers := Observers(ctx)
 	if len(observers) == 0 {
 		return
 	}
