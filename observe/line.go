@@ -1,0 +1,108 @@
+package observe
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net/http"
+	"slices"
+
+	"github.com/steady/steady/internal/keyed"
+	"github.com/steady/steady/internal/layer"
+	"github.com/steady/steady/transport"
+)
+
+// describe gives the level and message of an event's line. A message is constant, because some
+// encoders do not escape it.
+func describe(ctx context.Context, e *transport.Event) (slog.Level, string) {
+	switch e.Kind {
+	case transport.EventCall:
+		if isTrouble(e) {
+			return slog.LevelWarn, "steady: call failed"
+		}
+		return slog.LevelDebug, "steady: call ended"
+	case transport.EventRetry:
+		return slog.LevelInfo, "steady: retrying"
+	case transport.EventGiveUp:
+		return slog.LevelInfo, "steady: not retrying"
+	case transport.EventHedge:
+		return slog.LevelDebug, "steady: hedging"
+	case transport.EventQueued:
+		return slog.LevelDebug, "steady: waited in a queue"
+	case transport.EventRefusal:
+		if layer.StandingOf(ctx) == layer.Spare {
+			return slog.LevelDebug, "steady: hedge refused"
+		}
+		return slog.LevelWarn, "steady: call refused"
+	case transport.EventBreaker:
+		if e.Reason == "open" {
+			return slog.LevelWarn, "steady: breaker opened"
+		}
+		return slog.LevelInfo, "steady: breaker changed state"
+	case transport.EventQuota:
+		return slog.LevelDebug, "steady: quota changed"
+	case transport.EventPause:
+		return slog.LevelInfo, "steady: server asked for a pause"
+	case transport.EventFallback:
+		if isTrouble(e) {
+			return slog.LevelWarn, "steady: target failed"
+		}
+		return slog.LevelDebug, "steady: target tried"
+	case transport.EventReplay:
+		return slog.LevelDebug, "steady: answer replayed"
+	case transport.EventStoreDown:
+		return slog.LevelError, "steady: store is down"
+	case transport.EventStoreUp:
+		return slog.LevelInfo, "steady: store is up"
+	}
+	return slog.LevelDebug, "steady: event"
+}
+
+// isTrouble leaves out what is the caller's own business, such as a 404 or a cancellation, and a
+// refusal, which has a line of its own.
+func isTrouble(e *transport.Event) bool {
+	if e.Err != nil {
+		class := Classify(e.Err)
+		return class != "canceled" && class != "refused"
+	}
+	return e.Status >= http.StatusInternalServerError || e.Status == http.StatusTooManyRequests || e.Status == http.StatusRequestTimeout
+}
+
+// fieldsOf lists the fields that e has set.
+func fieldsOf(e *transport.Event) []slog.Attr {
+	text := func(name, value string) slog.Attr { return slog.String(name, keyed.Shorten(value)) }
+	fields := slices.DeleteFunc([]slog.Attr{
+		text("event", string(e.Kind)), text("layer", e.Layer), text("method", e.Method), text("host", e.Host),
+		text("scope", e.Scope), text("tenant", e.Tenant), text("key", e.Key),
+		text("reason", cmp.Or(e.Reason, refusalReason(e.Err))), text("error", Classify(e.Err)),
+		slog.Int("status", e.Status), slog.Int("attempt", e.Attempt), slog.Int("queued", e.Queued),
+		slog.Duration("duration", e.Duration), slog.Float64("rate", e.Rate),
+	}, isUnset)
+	if e.Kind == transport.EventQuota && e.Remaining >= 0 {
+		fields = append(fields, slog.Float64("remaining", e.Remaining))
+	}
+	return fields
+}
+
+var zeroValues = []slog.Value{slog.StringValue(""), slog.IntValue(0), slog.DurationValue(0), slog.Float64Value(0)}
+
+func isUnset(field slog.Attr) bool { return slices.ContainsFunc(zeroValues, field.Value.Equal) }
+
+// refusalReason is the text of a refusal's sentinel, without whatever detail is wrapped around it.
+func refusalReason(err error) string {
+	refusal := refusalIn(err)
+	if refusal == nil {
+		return ""
+	}
+	for reason := refusal.Err; reason != nil; {
+		switch wrapper := reason.(type) { //nolint:errorlint // this is the walk down the chain
+		case interface{ Unwrap() error }:
+			reason = wrapper.Unwrap()
+		case interface{ Unwrap() []error }:
+			reason = cmp.Or(wrapper.Unwrap()...)
+		default:
+			return reason.Error()
+		}
+	}
+	return ""
+}
