@@ -1,0 +1,150 @@
+package llmwire
+
+import (
+	"encoding/json"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+)
+
+// Call is a request to a model. It is never changed: the With methods return another.
+type Call struct {
+	Endpoint
+	URL  *url.URL
+	Body []byte
+
+	Model  string // empty if the request names none
+	Stream bool
+	// Lasting is set if running the call twice would do more than cost twice.
+	Lasting bool
+	// Input is an estimate of the prompt's tokens. MaxOutput is the request's cap, or 0.
+	Input, MaxOutput int64
+	// Cacheable is set if the provider may leave most of Input out of its quota.
+	Cacheable bool
+
+	models        []span // every top-level "model", since servers differ on which duplicate counts
+	streamOptions span
+}
+
+// Parse reads a request to e. It reports false if body is not a JSON object.
+func Parse(e Endpoint, u *url.URL, body []byte) (*Call, bool) {
+	if !json.Valid(body) { // unlike gjson's, this check bounds the nesting
+		return nil, false
+	}
+	root := gjson.ParseBytes(body)
+	if !root.IsObject() {
+		return nil, false
+	}
+	c := &Call{Endpoint: e, URL: u, Body: body, Stream: e.streams}
+	var size promptSize
+	choices := int64(1)
+	for key, value := range root.ForEach {
+		switch key.Str {
+		case "model":
+			c.Model, c.models = strings.Clone(value.Str), append(c.models, spanOf(value))
+		case "stream":
+			c.Stream = e.streams || value.Type == gjson.True
+		case "stream_options":
+			c.streamOptions = spanOf(value)
+		case "max_tokens", "max_completion_tokens", "max_output_tokens":
+			c.MaxOutput = max(c.MaxOutput, count(value))
+		case "n":
+			choices = count(value)
+		case "generationConfig":
+			c.MaxOutput, choices = count(value.Get("maxOutputTokens")), count(value.Get("candidateCount"))
+		default:
+			c.Lasting = c.Lasting || lasts(key.Str, value)
+			size.addField(key.Str, value)
+		}
+	}
+	if !e.model.empty() {
+		c.Model = strings.Clone(e.modelIn(u))
+	}
+	c.MaxOutput = min(c.MaxOutput*max(1, choices), MaxCount)
+	c.Input, c.Cacheable = size.tokens(), size.cacheable && e.API == Anthropic
+	return c, true
+}
+
+func spanOf(value gjson.Result) span { return span{value.Index, value.Index + len(value.Raw)} }
+
+// MaxCount caps any count of tokens, so that sums and products of counts cannot overflow.
+const MaxCount = 1 << 31
+
+func count(value gjson.Result) int64 { return int64(min(max(0, value.Num), MaxCount)) }
+
+// lasts reports whether a field makes the provider keep something, or act on another system.
+func lasts(field string, value gjson.Result) bool {
+	switch field {
+	case "background", "store":
+		return value.Type == gjson.True
+	case "conversation", "container":
+		return value.Type != gjson.Null
+	case "mcp_servers":
+		return value.Get("#").Num > 0
+	case "tools":
+		return value.Get(`#(type=="mcp")`).Exists()
+	}
+	return false
+}
+
+// CanChangeModel reports whether the request has a place for the model.
+func (c *Call) CanChangeModel() bool { return !c.model.empty() || len(c.models) > 0 }
+
+// WithModel returns the call for another model. No other byte of its URL or body differs.
+func (c *Call) WithModel(model string) *Call {
+	if model == c.Model {
+		return c
+	}
+	if !c.model.empty() {
+		out := *c
+		out.URL = c.withModel(c.URL, model)
+		out.model.to += len(out.URL.EscapedPath()) - len(c.URL.EscapedPath())
+		out.Model = out.modelIn(out.URL)
+		return &out
+	}
+	name := quote(model)
+	body, from := make([]byte, 0, len(c.Body)+len(name)), 0
+	for _, at := range c.models {
+		body, from = append(append(body, c.Body[from:at.from]...), name...), at.to
+	}
+	return c.withBody(append(body, c.Body[from:]...))
+}
+
+// WithStreamUsage returns a streamed chat call that asks for its usage, unless it says for itself
+// whether it wants that. Any other call is returned as it is.
+func (c *Call) WithStreamUsage() *Call {
+	const ask = `"include_usage":true`
+	if c.API != Chat || !c.Stream {
+		return c
+	}
+	at := c.streamOptions
+	options := gjson.ParseBytes(c.Body[at.from:at.to])
+	switch {
+	case at.empty():
+		start := slices.Index(c.Body, '{') + 1
+		return c.splice(span{start, start}, `"stream_options":{`+ask+`},`)
+	case options.Type == gjson.Null, options.IsObject() && len(options.Map()) == 0:
+		return c.splice(at, `{`+ask+`}`)
+	case options.IsObject() && !options.Get("include_usage").Exists():
+		return c.splice(span{at.from + 1, at.from + 1}, ask+`,`)
+	}
+	return c
+}
+
+func (c *Call) splice(at span, text string) *Call {
+	return c.withBody(slices.Concat(c.Body[:at.from], []byte(text), c.Body[at.to:]))
+}
+
+func (c *Call) withBody(body []byte) *Call {
+	if out, ok := Parse(c.Endpoint, c.URL, body); ok {
+		return out
+	}
+	return c
+}
+
+func quote(text string) string {
+	quoted, _ := json.Marshal(text) // no string fails
+	return string(quoted)
+}
