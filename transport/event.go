@@ -19,7 +19,7 @@ const (
 	EventRetry EventKind = "retry"
 	// EventGiveUp is a transient failure that is not retried: Attempt, Status or Err, Reason.
 	EventGiveUp EventKind = "give_up"
-	// EventHedge is a second copy being sent, after Duration.
+	// EventHedge is a second copy that was sent after Duration. Reason is "won" or "lost".
 	EventHedge EventKind = "hedge"
 	// EventQueued ends a wait in a queue, however it ended: Key, Duration, Queued.
 	EventQueued EventKind = "queued"

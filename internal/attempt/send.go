@@ -2,40 +2,34 @@
 package attempt
 
 import (
-	"errors"
 	"net/http"
-	"net/http/httptrace"
-	"strings"
-	"sync/atomic"
 
 	"github.com/steady/steady/internal/signal"
 	"github.com/steady/steady/transport"
 )
 
 // Send is next.RoundTrip(req), after which transport.OutcomeOf knows all that can be proved: that an
-// error came before any connection, or that a 503 turned the request away. What an inner layer has
-// recorded about earlier attempts stands.
+// error came before any connection, that a 503 turned the request away, or that a 409 may stand for
+// an earlier try. What an inner layer has recorded about earlier attempts stands.
 func Send(next http.RoundTripper, req *http.Request) (*http.Response, error) {
 	var w *witness
 	if !IsRead(req) {
-		w = new(witness)
-		req = w.watch(req)
+		w = newWitness(req)
+		req = &w.req
 	}
 	resp, err := next.RoundTrip(req)
-	if err == nil && resp.StatusCode != http.StatusServiceUnavailable {
+	if err == nil && resp.StatusCode != http.StatusServiceUnavailable && resp.StatusCode != http.StatusConflict {
 		return resp, nil
 	}
 	outcome := transport.OutcomeOf(resp, err)
 	switch {
+	case err == nil && resp.StatusCode == http.StatusConflict:
+		outcome.MayHaveRun = outcome.MayHaveRun || IsKeyedWrite(req)
 	case outcome.Attempts != 1:
 	case err == nil:
 		outcome.MayHaveRun = outcome.MayHaveRun && signal.Read(resp).Kind != signal.Overloaded
-	case w != nil && w.connections.Load() == 0:
-		// A transport that calls neither hook has proved nothing.
-		outcome.MayHaveRun = outcome.MayHaveRun && !w.sought.Load()
 	case w != nil:
-		// net/http resends some requests by itself, and the error tells of the last connection only.
-		outcome.MayHaveRun = w.connections.Load() > 1 || w.resought.Load() || outcome.MayHaveRun && !unprocessed(err)
+		outcome.MayHaveRun = w.mayHaveRun(outcome.MayHaveRun, err)
 	}
 	return outcome.Record(resp, err)
 }
@@ -49,43 +43,13 @@ func IsRead(req *http.Request) bool {
 	return false
 }
 
-// witness notes whether a request was ever given a connection. A dial error alone is no proof: it may
-// come from net/http's own second try, after the first was received.
-type witness struct {
-	trace            httptrace.ClientTrace
-	req              http.Request
-	sought, resought atomic.Bool
-	connections      atomic.Int32
-}
-
-func (w *witness) watch(req *http.Request) *http.Request {
-	w.trace.GetConn = func(string) {
-		w.sought.Store(true)
-		w.resought.Store(w.connections.Load() > 0)
+// IsKeyedWrite reports whether req is a write with an idempotency key: in a known header, or in
+// another that a layer vouched for by making the request repeatable at its origin.
+func IsKeyedWrite(req *http.Request) bool {
+	if IsRead(req) {
+		return false
 	}
-	w.trace.GotConn = func(httptrace.GotConnInfo) { w.connections.Add(1) }
-	w.req = *req.WithContext(httptrace.WithClientTrace(req.Context(), &w.trace))
-	return &w.req
+	post := &http.Request{Method: http.MethodPost, Header: req.Header}
+	return transport.RepeatableOf(post) == transport.RepeatAtOrigin ||
+		transport.RepeatableOf(post.WithContext(req.Context())) == transport.RepeatAtOrigin
 }
-
-// unprocessed reports whether an HTTP/2 server said that it had not begun on the request.
-func unprocessed(err error) bool {
-	const refusedStream = 7
-	var reset streamError
-	if errors.As(err, &reset) {
-		return reset.Code == refusedStream
-	}
-	// net/http gives these as text alone.
-	text := err.Error()
-	return strings.Contains(text, "received Server's graceful shutdown GOAWAY") ||
-		strings.Contains(text, "cannot retry err [stream error") && strings.Contains(text, "REFUSED_STREAM")
-}
-
-// streamError has the shape that net/http's unexported HTTP/2 error converts itself to.
-type streamError struct {
-	StreamID uint32
-	Code     uint32
-	Cause    error
-}
-
-func (streamError) Error() string { return "HTTP/2 stream error" }

@@ -30,9 +30,13 @@ func Fail(req *http.Request, err error) (*http.Response, error) {
 	return transport.Outcome{}.Record(nil, err)
 }
 
-// Refuse is Fail for a local refusal, which it also reports to observers.
+// Refuse is Fail for a local refusal, which it also reports to observers. A refused hedge is not
+// reported, since its call goes on.
 func Refuse(req *http.Request, r *transport.Refusal) (*http.Response, error) {
 	resp, err := Fail(req, r)
+	if StandingOf(req.Context()) == Spare {
+		return resp, err
+	}
 	transport.Emit(req, transport.Event{Kind: transport.EventRefusal, Layer: r.Layer, Key: r.Key, Err: r, Duration: r.RetryAfter})
 	return resp, err
 }

@@ -1,0 +1,61 @@
+package breaker
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	"github.com/steady/steady/internal/attempt"
+	"github.com/steady/steady/internal/layer"
+	"github.com/steady/steady/internal/signal"
+	"github.com/steady/steady/transport"
+)
+
+// verdict is what one attempt says of the server's health.
+type verdict int
+
+const (
+	noEvidence verdict = iota
+	well
+	sick
+)
+
+func (c *Config) judge(ctx context.Context, resp *http.Response, err error) verdict {
+	switch {
+	case err != nil && (isCancelled(ctx) || layer.IsStarved(err) || transport.OutcomeOf(nil, err).Attempts == 0):
+		return noEvidence
+	case c.IsFailure != nil:
+		return sickIf(c.IsFailure(resp, err))
+	case err != nil && attempt.IsPermanent(err), err == nil && resp.StatusCode == http.StatusTooManyRequests:
+		return noEvidence
+	default:
+		return sickIf(err != nil || resp.StatusCode >= 500 && signal.Read(resp).Kind != signal.Final)
+	}
+}
+
+func sickIf(failed bool) verdict {
+	if failed {
+		return sick
+	}
+	return well
+}
+
+// isCancelled tells a caller who left from one whose time ran out.
+func isCancelled(ctx context.Context) bool {
+	return errors.Is(ctx.Err(), context.Canceled) && !errors.Is(context.Cause(ctx), context.DeadlineExceeded)
+}
+
+// evidence is what is known when an attempt has failed.
+type evidence struct {
+	failures, successes float64 // in the window
+	run                 float64
+	// pending counts earlier attempts that are still running. Errors often come faster than answers,
+	// so at the start of a spike all that has ended may be errors, from a server that is mostly well.
+	pending float64
+}
+
+func (c *Config) trips(e evidence) bool {
+	ended := e.failures + e.successes
+	return c.ConsecutiveFailures != Off && e.run >= float64(c.ConsecutiveFailures) && e.run > e.pending ||
+		c.FailureRatio != Off && ended >= float64(c.MinAttempts) && e.failures >= c.FailureRatio*(ended+e.pending)
+}

@@ -1,0 +1,79 @@
+package attempt
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io/fs"
+	"net"
+	"net/url"
+	"strings"
+
+	"github.com/hashicorp/go-retryablehttp"
+)
+
+// IsPermanent reports whether a transport's error would come again however well the server is: a
+// certificate, a scheme, a malformed request, or a file that cannot be read for its body.
+func IsPermanent(err error) bool {
+	if transient, _ := retryablehttp.DefaultRetryPolicy(context.Background(), nil, AsClientError(err)); !transient {
+		return true
+	}
+	var (
+		certificate *tls.CertificateVerificationError
+		notTLS      tls.RecordHeaderError
+		file        *fs.PathError
+		op          *net.OpError
+	)
+	if errors.As(err, &certificate) || errors.As(err, &notTLS) || errors.As(err, &file) {
+		return true
+	}
+	text := err.Error()
+	if errors.As(err, &op) && op.Op == "remote error" {
+		return !strings.Contains(text, "internal error") // any other TLS alert is a disagreement
+	}
+	for _, mistake := range malformedRequests {
+		if strings.Contains(text, mistake) {
+			return true
+		}
+	}
+	return false
+}
+
+// malformedRequests are net/http's words for them, which come with no type.
+var malformedRequests = [...]string{
+	"http: no Host in request URL", "http: nil Request.", "net/http: invalid method", "net/http: invalid trailer",
+	"http: ContentLength=", "http: Request.ContentLength=", "request body larger than specified content length",
+	"request header list larger than peer's advertised limit",
+}
+
+// AsClientError gives err the shape that go-retryablehttp's policies expect: the transport's own error
+// directly under a url.Error. It has no URL, which their patterns would match as well.
+func AsClientError(err error) *url.Error {
+	// A layer's marks wrap an error and add no text.
+	for inner := errors.Unwrap(err); inner != nil && inner.Error() == err.Error(); inner = errors.Unwrap(err) {
+		err = inner
+	}
+	return &url.Error{Op: "RoundTrip", Err: err}
+}
+
+// unprocessed reports whether an HTTP/2 server said that it had not begun on the request.
+func unprocessed(err error) bool {
+	const refusedStream = 7
+	var reset streamError
+	if errors.As(err, &reset) {
+		return reset.Code == refusedStream
+	}
+	// net/http gives these as text alone.
+	text := err.Error()
+	return strings.Contains(text, "received Server's graceful shutdown GOAWAY") ||
+		strings.Contains(text, "cannot retry err [stream error") && strings.Contains(text, "REFUSED_STREAM")
+}
+
+// streamError has the shape that net/http's unexported HTTP/2 error converts itself to.
+type streamError struct {
+	StreamID uint32
+	Code     uint32
+	Cause    error
+}
+
+func (streamError) Error() string { return "HTTP/2 stream error" }

@@ -1,0 +1,69 @@
+package attempt
+
+import (
+	"hash/maphash"
+	"net/http"
+	"sync/atomic"
+
+	"github.com/steady/steady/transport"
+)
+
+// maxResends bounds the sends that follow a server's word that it had not begun.
+const maxResends = 2
+
+// Guard stops net/http from repeating a write on a guess. Over HTTP/2 it resends any request that has
+// a GetBody after the server resets the stream with PROTOCOL_ERROR, which proves nothing. So the guard
+// hides GetBody, and itself resends where there is proof. A transport of any other type is returned
+// as it is, since it may need GetBody for ends of its own.
+func Guard(rt http.RoundTripper) http.RoundTripper {
+	if base, ok := rt.(*http.Transport); ok {
+		return &guard{Transport: base, seed: maphash.MakeSeed()}
+	}
+	return rt
+}
+
+type guard struct {
+	*http.Transport
+	seed maphash.Seed
+	// http1 has the hashes of hosts that last answered in HTTP/1. They keep their GetBody, with which
+	// net/http moves a request off a stale connection that it wrote nothing to.
+	http1 [256]atomic.Uint64
+}
+
+func (g *guard) RoundTrip(req *http.Request) (*http.Response, error) {
+	if req.URL == nil {
+		return g.Transport.RoundTrip(req)
+	}
+	host := maphash.String(g.seed, req.URL.Host)
+	slot := &g.http1[host%uint64(len(g.http1))]
+	knownHTTP1 := slot.Load() == host
+	send := g.Transport.RoundTrip
+	if !knownHTTP1 && req.GetBody != nil && transport.RepeatableOf(req) == transport.RepeatNever {
+		send = g.sendOnProofOnly
+	}
+	resp, err := send(req)
+	switch isHTTP1 := err == nil && resp.ProtoMajor == 1; {
+	case isHTTP1 && !knownHTTP1:
+		slot.Store(host)
+	case err == nil && !isHTTP1 && knownHTTP1:
+		slot.Store(0)
+	}
+	return resp, err
+}
+
+func (g *guard) sendOnProofOnly(req *http.Request) (*http.Response, error) {
+	body := req.Body
+	for resends := 0; ; resends++ {
+		once := *req
+		once.Body, once.GetBody = body, nil
+		resp, err := g.Transport.RoundTrip(&once)
+		if err == nil || resends == maxResends || !unprocessed(err) {
+			return resp, err
+		}
+		var gone error
+		if body, gone = req.GetBody(); gone != nil {
+			return nil, err
+		}
+		acquit(req.Context())
+	}
+}

@@ -1,0 +1,72 @@
+package retry
+
+import (
+	"errors"
+	"net/http"
+
+	"github.com/steady/steady/internal/attempt"
+	"github.com/steady/steady/transport"
+)
+
+// result is what came of one attempt, or of all a call's attempts so far.
+type result struct {
+	resp *http.Response
+	err  error
+	transport.Outcome
+}
+
+func send(next http.RoundTripper, req *http.Request) result {
+	resp, err := attempt.Send(next, req)
+	return result{resp, err, transport.OutcomeOf(resp, err)}
+}
+
+// isLocal reports whether a layer beneath ended the attempt without sending it.
+func (r result) isLocal() bool { return r.err != nil && r.Attempts == 0 }
+
+// then returns the call's result after a later attempt at req. The server's last real answer stands
+// unless an error says more: that the caller gave up, or that a write may have run since.
+func (r result) then(later result, req *http.Request) result {
+	outcome := r.plus(later)
+	switch {
+	case later.err == nil, req.Context().Err() != nil && !isRefusal(later.err):
+		r = later
+	case later.isLocal():
+	case later.MayHaveRun && !attempt.IsRead(req), r.err != nil && (later.MayHaveRun || !r.MayHaveRun):
+		r = later
+	}
+	r.Outcome = outcome
+	return r
+}
+
+func (r result) plus(other result) transport.Outcome {
+	return transport.Outcome{Attempts: r.Attempts + other.Attempts, MayHaveRun: r.MayHaveRun || other.MayHaveRun}
+}
+
+// failed replaces the result with err, and keeps what is known of its outcome.
+func (r result) failed(err error) result {
+	r.discard()
+	return result{err: err, Outcome: r.Outcome}
+}
+
+func (r result) discard() {
+	if r.resp != nil && r.resp.Body != nil {
+		_ = r.resp.Body.Close()
+	}
+}
+
+func (r result) deliver() (*http.Response, error) { return r.Record(r.resp, r.err) }
+
+func isRefusal(err error) bool {
+	var refusal *transport.Refusal
+	return errors.As(err, &refusal)
+}
+
+// followsWrite reports whether req is the GET to which a write was redirected, as it is once done.
+func followsWrite(req *http.Request) bool {
+	for hop := req.Response; hop != nil && hop.Request != nil; hop = hop.Request.Response {
+		if attempt.IsRead(req) && !attempt.IsRead(hop.Request) {
+			return true
+		}
+	}
+	return false
+}

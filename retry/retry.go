@@ -1,0 +1,176 @@
+// Package retry sends a failed call again, when that can help and cannot do harm.
+//
+// A read, a PUT, a DELETE or a write with an idempotency key is retried after any transient failure.
+// Any other write is retried only on proof that the server did not act: no connection was made, or
+// the answer turned it away. A budget holds retries to a share of the calls, a server's stated wait
+// is obeyed, and when nothing more can be done the caller gets the server's last real answer.
+// transport.OutcomeOf tells how many attempts were made, and whether one may have run.
+//
+// [NewHedge] is a second layer, which sends a copy of a slow call without waiting for it to fail.
+package retry
+
+import (
+	"context"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/steady/steady/internal/attempt"
+	"github.com/steady/steady/internal/check"
+	"github.com/steady/steady/internal/keyed"
+	"github.com/steady/steady/internal/layer"
+	"github.com/steady/steady/internal/reqbody"
+	"github.com/steady/steady/internal/respbody"
+	"github.com/steady/steady/transport"
+)
+
+// Retrier is the retry layer. Transports that it wraps share its budgets.
+type Retrier struct {
+	cfg      Config
+	hosts    *keyed.Map[*host]
+	overflow host
+}
+
+// host is the state of one host and scope.
+type host struct {
+	account
+	asleep atomic.Int64
+}
+
+// New returns a retry layer. It panics if cfg is not valid.
+func New(cfg Config) *Retrier {
+	check.Must(cfg.Validate())
+	r := &Retrier{cfg: cfg.withDefaults()}
+	r.hosts = keyed.New(cfg.MaxKeys,
+		func(keyed.Key) *host { return new(host) },
+		func(h *host) bool { return h.idle(&r.cfg.Budget) })
+	return r
+}
+
+// Wrap implements transport.Middleware.
+func (r *Retrier) Wrap(next http.RoundTripper) http.RoundTripper {
+	inner := layer.Over(next)
+	if r.cfg.Disabled {
+		return inner.Next
+	}
+	return &retryTransport{Retrier: r, Inner: layer.Over(attempt.Guard(inner.Next))}
+}
+
+type retryTransport struct {
+	*Retrier
+	layer.Inner
+}
+
+func (t *retryTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	c := call{Config: &t.cfg, req: layer.TrackWaits(req), host: &t.overflow}
+	if entry := t.hosts.Acquire(hostKey(req)); entry != nil {
+		defer entry.Release()
+		c.host = entry.Value
+	}
+	c.host.deposit(&c.Budget)
+	c.replay, req = reqbody.Start(c.req, c.MaxBody)
+	defer c.replay.Finish()
+
+	latest := send(t.Next, req)
+	best := latest
+	best.MayHaveRun = best.MayHaveRun || followsWrite(req)
+	for ; ; c.retries++ {
+		transient, err := c.check(c.req, latest)
+		if err == nil && transient {
+			transient, err = c.backOff(latest)
+		}
+		if err != nil {
+			return best.failed(err).deliver()
+		}
+		if !transient {
+			return best.deliver()
+		}
+		if req, err = c.replay.Next(layer.WithStanding(c.req.Context(), layer.Again)); err != nil {
+			c.host.refund()
+			c.emit(transport.Event{Kind: transport.EventGiveUp, Reason: reasonBody}, latest)
+			return best.deliver()
+		}
+		if latest = send(t.Next, req); latest.isLocal() {
+			c.host.refund()
+		}
+		best = best.then(latest, req)
+	}
+}
+
+func hostKey(req *http.Request) keyed.Key {
+	return keyed.Key{Name: transport.ByHost(req), Scope: transport.Scope(req.Context())}
+}
+
+// The reasons of transport.EventGiveUp.
+const (
+	reasonMayHaveRun = "may_have_run"
+	reasonAttempts   = "attempts"
+	reasonBody       = "body"
+	reasonWait       = "wait"
+	reasonQueueFull  = "queue_full"
+	reasonBudget     = "budget"
+)
+
+// call is the state of one RoundTrip.
+type call struct {
+	*Config
+	req     *http.Request
+	host    *host
+	replay  reqbody.Replay
+	retries int
+}
+
+// backOff sleeps after a transient failure, or reports false if there is to be no retry.
+func (c *call) backOff(failed result) (bool, error) {
+	defer c.host.asleep.Add(-1)
+	wait, objection := c.plan(failed, c.host.asleep.Add(1))
+	if objection != "" {
+		c.emit(transport.Event{Kind: transport.EventGiveUp, Reason: objection}, failed)
+		return false, nil
+	}
+	c.emit(transport.Event{Kind: transport.EventRetry, Duration: wait}, failed)
+	ctx, timer := c.req.Context(), time.NewTimer(wait)
+	defer timer.Stop()
+	if failed.resp != nil {
+		respbody.Detach(failed.resp)
+	}
+	select {
+	case <-timer.C:
+		layer.Waited(ctx, wait)
+	case <-ctx.Done():
+	}
+	return true, context.Cause(ctx)
+}
+
+// plan returns the wait before a retry, or the reason against one. The budget comes last, because
+// asking it spends it.
+func (c *call) plan(failed result, asleep int64) (wait time.Duration, objection string) {
+	ctx := c.req.Context()
+	switch {
+	case failed.MayHaveRun && !c.mayRepeat(c.req):
+		return 0, reasonMayHaveRun
+	case c.retries+1 >= c.maxAttempts(ctx):
+		return 0, reasonAttempts
+	case !c.replay.Possible():
+		return 0, reasonBody
+	}
+	room := layer.MayWait(ctx, c.MaxWait)
+	if deadline, ok := ctx.Deadline(); ok {
+		room = min(room, time.Until(deadline)-time.Millisecond)
+	}
+	switch wait, fits := c.wait(c.retries, failed.resp, room); {
+	case !fits:
+		return 0, reasonWait
+	case asleep > int64(c.MaxQueue):
+		return 0, reasonQueueFull
+	case !c.host.withdraw(&c.Budget):
+		return 0, reasonBudget
+	default:
+		return wait, ""
+	}
+}
+
+func (c *call) emit(e transport.Event, failed result) {
+	e.Layer, e.Attempt, e.Status, e.Err = "retry", c.retries+1, layer.Status(failed.resp), failed.err
+	transport.Emit(c.req, e)
+}
