@@ -1,0 +1,184 @@
+package fallback
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/steady/steady/internal/attempt"
+	"github.com/steady/steady/internal/layer"
+	"github.com/steady/steady/internal/reqbody"
+	"github.com/steady/steady/internal/respbody"
+	"github.com/steady/steady/transport"
+)
+
+// call is one request's way down the list.
+type call struct {
+	*roundTripper
+	req     *http.Request
+	replay  reqbody.Replay
+	free    bool              // it may go elsewhere even after it may have run
+	outcome transport.Outcome // summed over the targets
+	kept    result            // what the caller gets if nothing better comes
+}
+
+// result is what happened at one target.
+type result struct {
+	answer  Answer
+	resp    *http.Response
+	err     error
+	outcome transport.Outcome
+	reason  reason
+}
+
+// newCall also returns the request for the first target.
+func (t *roundTripper) newCall(req *http.Request) (*call, *http.Request) {
+	replay, first := reqbody.Start(req, t.maxBody)
+	return &call{roundTripper: t, req: req, replay: replay, free: transport.RepeatableOf(req) == transport.RepeatAnywhere}, first
+}
+
+// try sends req to a target, after which some remain, and reports whether the call moves on.
+func (c *call) try(req *http.Request, to *target, remaining int) bool {
+	if c.kept.resp != nil {
+		respbody.Detach(c.kept.resp) // its slot in a limiter may be the one that this target needs
+	}
+	began := time.Now()
+	v := &visit{Context: req.Context(), layer: c.Layer, target: to, home: req.URL}
+	sent, r := c.send(req, v, c.shareFor(to, remaining))
+
+	c.outcome.Attempts += r.outcome.Attempts
+	c.outcome.MayHaveRun = c.outcome.MayHaveRun || r.outcome.MayHaveRun
+	if r.reason.isFailure() && r.outcome.MayHaveRun && !c.free {
+		r.reason = inDoubt
+	}
+	c.keep(r)
+	r.report(sent, began)
+	return r.reason.isFailure() && (remaining > 0 || c.lastResort != nil)
+}
+
+func (c *call) shareFor(to *target, remaining int) time.Duration {
+	deadline, ok := c.req.Context().Deadline()
+	if !ok || !c.replay.Possible() {
+		return to.Timeout
+	}
+	return share(time.Until(deadline), to.Timeout, remaining, c.lastResort != nil)
+}
+
+// send gives a target its turn, and returns the request as the target got it.
+func (c *call) send(req *http.Request, v *visit, limit time.Duration) (*http.Request, result) {
+	ctx, turn := beginTurn(v, limit, c.free)
+	defer turn.endUnlessHandedOver()
+	r := result{answer: v.target.answer}
+
+	sent, err := v.prepare(ctx, req)
+	if err != nil {
+		r.err, r.reason = fmt.Errorf("steady: fallback skipped %q: %w", r.answer.Target, err), skipped
+		return req, r
+	}
+	r.resp, r.err = attempt.Send(c.Next, sent)
+	r.outcome = transport.OutcomeOf(r.resp, r.err)
+	if r.err != nil {
+		r.err = turn.explain(r.err)
+		r.reason = judgeError(c.req.Context(), r.err)
+		return sent, r
+	}
+	v.receive(sent, r.resp)
+	r.reason = judgeAnswer(r.resp, v.hasOwnCredential(), c.alsoFailed)
+	if turn != nil && r.reason.isFailure() {
+		respbody.Peek(r.resp) // now, so that a slow error body spends this target's time and not the next one's
+	}
+	if cut := turn.handOver(r.resp); cut != nil && !r.reason.isFailure() {
+		_ = r.resp.Body.Close() // the answer came with the cut, so its body is dead
+		r.resp, r.err, r.reason = nil, cut, timedOut
+	}
+	return sent, r
+}
+
+// keep makes r the caller's result, unless it is a failure that says less than an earlier one.
+func (c *call) keep(r result) {
+	if r.reason.isFailure() && r.worth() < c.kept.worth() {
+		return
+	}
+	c.drop()
+	c.kept = r
+}
+
+func (c *call) drop() {
+	if c.kept.resp != nil {
+		_ = c.kept.resp.Body.Close()
+	}
+	c.kept = result{}
+}
+
+// worth ranks failures by how much they tell the caller.
+func (r result) worth() int {
+	switch {
+	case r.resp != nil:
+		return 4
+	case r.outcome.MayHaveRun:
+		return 3
+	case r.outcome.Attempts > 0:
+		return 2
+	case r.reason == refused:
+		return 1
+	}
+	return 0
+}
+
+// again returns the caller's request with a fresh body, or nil if the call can go no further.
+func (c *call) again() *http.Request {
+	ctx := c.req.Context()
+	if ctx.Err() != nil {
+		if cause := context.Cause(ctx); !errors.Is(cause, context.DeadlineExceeded) {
+			c.keep(result{answer: c.kept.answer, err: cause, reason: canceled})
+		}
+		return nil
+	}
+	req, _ := c.replay.Next(ctx) // a body that cannot be resent is no news beside the failure that is kept
+	return req
+}
+
+func (c *call) askLastResort(req *http.Request) {
+	if req.Body == nil {
+		req.Body = http.NoBody
+	}
+	defer req.Body.Close()
+	began := time.Now()
+	r := result{answer: Answer{Target: LastResort, Degraded: true}, reason: skipped}
+	resp, err := c.lastResort(req.Clone(req.Context()))
+	if resp != nil {
+		complete(resp, c.req)
+	}
+	switch {
+	case resp != nil && err == nil:
+		r.resp, r.reason = resp, answered
+		c.keep(r)
+	case resp != nil:
+		_ = resp.Body.Close()
+	}
+	r.err = err
+	r.report(req, began)
+}
+
+func (r result) report(req *http.Request, began time.Time) {
+	transport.Emit(req, transport.Event{
+		Kind: transport.EventFallback, Layer: layerName, Key: r.answer.Target, Reason: string(r.reason),
+		Status: layer.Status(r.resp), Err: r.err, Attempt: r.outcome.Attempts, Duration: time.Since(began),
+	})
+}
+
+// finish hands the kept result to the caller.
+func (c *call) finish() (*http.Response, error) {
+	r := c.kept
+	c.kept = result{}
+	r.answer.publish(c.req.Context(), r.resp)
+	return c.outcome.Record(r.resp, r.err)
+}
+
+// end releases what the call still holds, which after a panic includes a response.
+func (c *call) end() {
+	c.drop()
+	c.replay.Finish()
+}

@@ -1,0 +1,90 @@
+package fallback
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/steady/steady/internal/respbody"
+	"github.com/steady/steady/internal/signal"
+	"github.com/steady/steady/transport"
+)
+
+// reason is the result at one target, in the words of an event.
+type reason string
+
+// The reasons that end a call.
+const (
+	answered reason = "answered"
+	rejected reason = "rejected" // the caller's own mistake
+	canceled reason = "canceled"
+	inDoubt  reason = "in_doubt" // a failure after which a write may have run
+)
+
+// The reasons to move on.
+const (
+	failed       reason = "failed"
+	throttled    reason = "throttled"
+	spent        reason = "spent"
+	unauthorized reason = "unauthorized"
+	refused      reason = "refused"
+	timedOut     reason = "timeout"
+	skipped      reason = "skipped"
+)
+
+func (r reason) isFailure() bool {
+	return r != answered && r != rejected && r != canceled && r != inDoubt
+}
+
+// judgeAnswer reads a target's answer. A 401 is the target's failure only where the credential that
+// it rejects is not the caller's.
+func judgeAnswer(resp *http.Response, ownCredential bool, alsoFailed func(*http.Response, []byte) bool) reason {
+	if resp.StatusCode < http.StatusBadRequest {
+		return answered
+	}
+	switch kind := signal.Read(resp).Kind; {
+	case kind == signal.Throttled, kind == signal.Oversized:
+		return throttled
+	case kind == signal.Failed, kind == signal.Overloaded, kind == signal.Declined:
+		return failed
+	case signal.IsSpent(resp):
+		return spent
+	case resp.StatusCode == http.StatusUnauthorized && ownCredential:
+		return unauthorized
+	}
+	if alsoFailed != nil {
+		if body, _ := respbody.Peek(resp); alsoFailed(resp, slices.Clone(body)) {
+			return failed
+		}
+	}
+	return rejected
+}
+
+// judgeError reads the error at a target. The context is the caller's.
+func judgeError(ctx context.Context, err error) reason {
+	var refusal *transport.Refusal
+	switch {
+	case ctx.Err() != nil && !errors.Is(context.Cause(ctx), context.DeadlineExceeded):
+		return canceled
+	case errors.As(err, &refusal):
+		return refused
+	case errors.Is(err, context.DeadlineExceeded):
+		return timedOut
+	case isMalformed(err):
+		return rejected
+	}
+	return failed
+}
+
+// malformed is how net/http, which has no types for them, words its complaints about a request.
+var malformed = []string{
+	"net/http: invalid header", "net/http: invalid trailer", "net/http: invalid method", "unsupported protocol scheme",
+	"http: no Host in request URL", "http: ContentLength=", "request body larger than specified content length",
+}
+
+func isMalformed(err error) bool {
+	text := err.Error()
+	return slices.ContainsFunc(malformed, func(complaint string) bool { return strings.Contains(text, complaint) })
+}
