@@ -79,7 +79,9 @@ func (a *Answer) data(p []byte) {
 	if a.blank {
 		p = bytes.TrimLeft(p, " \n")
 		a.blank = len(p) == 0
-		a.finished = a.finished || !a.blank && p[0] == '[' // [DONE]
+		if !a.blank && p[0] == '[' { // [DONE]
+			a.opened, a.finished = true, true
+		}
 	}
 	a.json.Scan(p)
 }
