@@ -5,25 +5,11 @@ import (
 	"slices"
 )
 
-type waiter struct {
-	prev, next *waiter
-	level      *level
-	cost       float64
-	wake       chan struct{} // holds one signal, so that waking never blocks
-}
-
-func (w *waiter) signal() {
-	select {
-	case w.wake <- struct{}{}:
-	default:
-	}
-}
-
 // level is the waiters of one rank, first come first served. It is linked by hand so that a waiter
 // who leaves is removed in constant time, with no allocation beside its own.
 type level struct {
 	rank        int
-	first, last *waiter
+	first, last *stay
 	cost        float64
 }
 
@@ -33,11 +19,25 @@ type line struct {
 	length int
 }
 
-func (l *line) head() *waiter {
+func (l *line) head() *stay {
 	if len(l.levels) == 0 {
 		return nil
 	}
 	return l.levels[0].first
+}
+
+// tail is the waiter who would be served last. The line must not be empty.
+func (l *line) tail() *stay { return l.levels[len(l.levels)-1].last }
+
+// all lists the waiters in the order of service.
+func (l *line) all() []*stay {
+	waiters := make([]*stay, 0, l.length)
+	for _, lv := range l.levels {
+		for w := lv.first; w != nil; w = w.next {
+			waiters = append(waiters, w)
+		}
+	}
+	return waiters
 }
 
 // costAhead is the cost of the waiters who would be served before a newcomer of this rank.
@@ -55,10 +55,10 @@ func (l *line) find(rank int) (int, bool) {
 	return slices.BinarySearchFunc(l.levels, rank, func(lv *level, rank int) int { return cmp.Compare(rank, lv.rank) })
 }
 
-func (l *line) add(w *waiter, rank int) {
-	i, found := l.find(rank)
+func (l *line) add(w *stay) {
+	i, found := l.find(w.rank)
 	if !found {
-		l.levels = slices.Insert(l.levels, i, &level{rank: rank})
+		l.levels = slices.Insert(l.levels, i, &level{rank: w.rank})
 	}
 	lv := l.levels[i]
 	w.level, w.prev = lv, lv.last
@@ -72,7 +72,7 @@ func (l *line) add(w *waiter, rank int) {
 	l.length++
 }
 
-func (l *line) remove(w *waiter) {
+func (l *line) remove(w *stay) {
 	lv := w.level
 	if w.prev == nil {
 		lv.first = w.next
@@ -85,7 +85,7 @@ func (l *line) remove(w *waiter) {
 		w.next.prev = w.prev
 	}
 	w.prev, w.next, w.level = nil, nil, nil
-	lv.cost -= w.cost
+	lv.cost = max(0, lv.cost-w.cost) // rounding must not make it negative
 	l.length--
 	if lv.first == nil {
 		i, _ := l.find(lv.rank)

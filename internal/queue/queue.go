@@ -27,6 +27,9 @@ const DefaultMaxQueue = 100_000
 // UntilWoken is the wait of a Source that cannot tell when it will have room, and will call Wake.
 const UntilWoken = transport.Forever
 
+// MustFetch is the wait of a Remote that cannot answer without a Fetch.
+const MustFetch time.Duration = -1
+
 // minRetryAfter keeps refused callers from coming straight back where no wait can be foretold.
 const minRetryAfter = 100 * time.Millisecond
 
@@ -49,6 +52,17 @@ type Forecast struct {
 	Service time.Duration
 	// Never means that no wait would be enough.
 	Never bool
+	// Unknown means that a Remote has yet to hear whether there is any wait. Finding out is not
+	// waiting, so a caller stays for up to a second past its longest wait, though not its deadline.
+	Unknown bool
+}
+
+// Remote is one call's view of a Source that gets its units from another process.
+type Remote interface {
+	Source
+	// Fetch is called, without the lock, when Take has returned MustFetch. A queue has one Fetch
+	// running at most. The call can spare patience for a wait. An error ends the call.
+	Fetch(patience time.Duration) error
 }
 
 // Limits are one layer's settings, shared by all its queues. Zero means the default.
@@ -68,7 +82,9 @@ type Queue struct {
 	Limits *Limits
 	Key    string // as refusals and events show it
 
-	line line
+	line     line
+	fetching bool
+	fetched  chan struct{} // closed when a Fetch ends; nil until a caller needs to know
 }
 
 // Len is the number of calls that wait. The lock must be held.
@@ -83,6 +99,21 @@ func (q *Queue) Wake() {
 	if head := q.line.head(); head != nil {
 		head.signal()
 	}
+}
+
+// Review is Wake for a change that lengthens waits: it also refuses, there and then, every waiter who
+// can no longer be served in time. It visits them all, so it is for rare changes. The lock must be held.
+func (q *Queue) Review() {
+	now, ahead := time.Now(), 0.0
+	for _, s := range q.line.all() {
+		s.now = now
+		if _, err := s.patience(ahead); err != nil {
+			s.dismiss(err)
+		} else {
+			ahead += s.cost
+		}
+	}
+	q.Wake()
 }
 
 // Admission is a call's passage through a queue.
@@ -100,34 +131,47 @@ func (a Admission) Blame(ctx context.Context, err error) error {
 // observers are told, so the layer only has to return it. req must have been through
 // layer.TrackWaits. gate may be nil.
 func (q *Queue) Admit(req *http.Request, cost float64, gate layer.Gate) (Admission, error) {
+	return q.AdmitFrom(q.Source, req, cost, gate)
+}
+
+// AdmitFrom is Admit through source, which may be a Remote, in place of the queue's own.
+func (q *Queue) AdmitFrom(source Source, req *http.Request, cost float64, gate layer.Gate) (Admission, error) {
+	ctx := req.Context()
+	if ctx.Err() != nil { // so that it spends nothing
+		_, err := layer.Fail(req, context.Cause(ctx))
+		return Admission{}, err
+	}
 	q.Lock()
 	now := time.Now()
-	if q.line.length == 0 && q.Source.Take(now, cost, false) == 0 {
+	if q.line.length == 0 && source.Take(now, cost, false) == 0 {
 		q.Unlock()
 		return Admission{At: now}, nil
 	}
-	ctx := req.Context()
 	if gate == nil {
 		gate = layer.GateOf(ctx)
 	}
-	s := stay{Queue: q, ctx: ctx, gate: gate, cost: cost, rank: rankOf(ctx), arrived: now, now: now}
-	err := s.wait()
-	stillQueued := q.line.length
-	q.Unlock()
+	s := &stay{Queue: q, source: source, ctx: ctx, gate: gate, cost: cost, rank: rankOf(ctx), arrived: now, now: now}
+	stillQueued, err := s.waitAndUnlock()
 
-	waited := s.now.Sub(now)
-	if waited > 0 {
-		layer.Waited(ctx, waited)
+	admission := Admission{At: s.now}
+	if s.slept && s.now.After(now) {
+		admission.Waited = s.now.Sub(now)
+		layer.Waited(ctx, admission.Waited)
 		transport.Emit(req, transport.Event{
-			Kind: transport.EventQueued, Layer: q.Limits.Layer, Key: q.Key, Duration: waited, Queued: stillQueued,
+			Kind: transport.EventQueued, Layer: q.Limits.Layer, Key: q.Key, Duration: admission.Waited, Queued: stillQueued,
 		})
 	}
-	var refusal *transport.Refusal
-	switch {
-	case errors.As(err, &refusal):
+	if err != nil {
+		return admission, turnAway(req, err)
+	}
+	return admission, nil
+}
+
+func turnAway(req *http.Request, err error) error {
+	if refusal := (*transport.Refusal)(nil); errors.As(err, &refusal) {
 		_, err = layer.Refuse(req, refusal)
-	case err != nil:
+	} else {
 		_, err = layer.Fail(req, err)
 	}
-	return Admission{At: s.now, Waited: waited}, err
+	return err
 }
