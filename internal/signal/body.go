@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/steady/steady/internal/quota"
 	"github.com/steady/steady/internal/respbody"
 )
 
@@ -69,7 +70,7 @@ func parseBody(data []byte, h http.Header) (s bodySignals) {
 		s.secondary = s.secondary || strings.HasSuffix(body.DocumentationURL, "secondary-rate-limits") ||
 			strings.HasSuffix(body.DocumentationURL, "#abuse-rate-limits")
 		s.global = s.global || body.Global
-		s.wait = max(s.wait, toDuration(max(0, body.RetryAfter), time.Second), nestedWait(e.Metadata.Headers, h))
+		s.wait = max(s.wait, quota.Duration(max(0, body.RetryAfter), time.Second), nestedWait(e.Metadata.Headers, h))
 		for _, detail := range oneOrMany[errorDetail](e.Details) {
 			s.add(detail)
 		}
@@ -96,7 +97,7 @@ func nestedWait(nested map[string]string, outer http.Header) time.Duration {
 	for name, value := range nested {
 		h.Set(name, value)
 	}
-	wait, _ := exhaustedUntil(h)
+	wait, _ := quota.Exhausted(h)
 	return wait
 }
 

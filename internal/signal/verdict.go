@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"strings"
 	"time"
+
+	"github.com/steady/steady/internal/quota"
 )
 
 // Kind sorts answers by what they mean for the next request.
@@ -110,7 +112,7 @@ func readRefusal(resp *http.Response, v Verdict, stated bool) Verdict {
 	case body.oversized:
 		return Verdict{Kind: Oversized, Advice: v.Advice}
 	}
-	reset, exhausted := exhaustedUntil(resp.Header)
+	reset, exhausted := quota.Exhausted(resp.Header)
 	if resp.StatusCode == http.StatusForbidden && !stated && !exhausted && !body.secondary {
 		return v
 	}
