@@ -7,7 +7,6 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/json"
-	"errors"
 	"io"
 	"mime"
 	"net/http"
@@ -19,10 +18,6 @@ import (
 	"github.com/steady/steady/internal/reqbody"
 	"github.com/steady/steady/transport"
 )
-
-// ErrBodyTooLarge refuses a call whose body has to be hashed, is longer than MaxBody, and has no
-// GetBody. Sending it would silently drop the protection that was asked for.
-var ErrBodyTooLarge = errors.New("the request body is longer than MaxBody and has no GetBody")
 
 // digest is a SHA-256. What goes into one must never change: two releases that derived different
 // keys for one order would each send it.

@@ -73,7 +73,7 @@ type keying struct {
 }
 
 func (k *keying) RoundTrip(req *http.Request) (*http.Response, error) {
-	if redirectedAway(req) { // nobody has said that this other server honours keys
+	if redirectedAway(req) && k.ownKey(req) == "" { // nobody has said that this other server honours keys
 		return k.Next.RoundTrip(req)
 	}
 	switch k.sourceOf(req) {

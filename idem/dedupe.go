@@ -1,0 +1,96 @@
+package idem
+
+import (
+	"cmp"
+	"net/http"
+	"sync/atomic"
+
+	"github.com/steady/steady/internal/check"
+	"github.com/steady/steady/internal/layer"
+	"github.com/steady/steady/transport"
+)
+
+const dedupeLayer = "dedupe"
+
+// Dedupe is the layer that suppresses duplicate writes. It belongs outside retry and [Keys], which in
+// steady.Config is the start of PerCall.
+type Dedupe struct {
+	rules
+	cfg       DedupeConfig // with its defaults filled in
+	spare     Store        // for FailOpen, and otherwise nil
+	storeDown atomic.Bool
+	flights   flights
+}
+
+// NewDedupe returns a layer in which writes with the same key share one upstream call. The first takes
+// a lease and is sent. The others wait for its answer, or get it from the store. Reads, and writes that
+// have no key, pass through. It adds no header to a request. It panics if cfg is not valid.
+//
+// If the first call provably did nothing, the next is sent. If it may have run and left no whole
+// answer, the others get [ErrOutcomeUnknown], unless they are safe to repeat.
+func NewDedupe(cfg DedupeConfig) *Dedupe {
+	check.Must(cfg.Validate())
+	cfg.TTL, cfg.Lease = cmp.Or(cfg.TTL, defaultTTL), cmp.Or(cfg.Lease, defaultLease)
+	cfg.MaxAnswer, cfg.MaxQueue = cmp.Or(cfg.MaxAnswer, defaultMaxAnswer), cmp.Or(cfg.MaxQueue, defaultMaxQueue)
+	if cfg.Store == nil {
+		cfg.Store = NewMemoryStore(0)
+	}
+	d := &Dedupe{rules: newRules(cfg.Header, cfg.FromContent, cfg.Vary, cfg.MaxBody), cfg: cfg}
+	d.flights.byPayload = map[digest]*flight{}
+	if cfg.FailOpen {
+		d.spare = NewMemoryStore(0)
+	}
+	return d
+}
+
+// Wrap implements [transport.Middleware].
+func (d *Dedupe) Wrap(next http.RoundTripper) http.RoundTripper {
+	return &deduping{d, layer.Over(next)}
+}
+
+// Snapshot gives one state, which counts the keys that this process is sending or watching as InFlight,
+// and the duplicates behind them as Queued.
+func (d *Dedupe) Snapshot() []transport.State {
+	inFlight, queued := d.flights.count()
+	return []transport.State{{Layer: dedupeLayer, Remaining: -1, InFlight: inFlight, Queued: queued}}
+}
+
+type deduping struct {
+	*Dedupe
+	layer.Inner
+}
+
+func (d *deduping) RoundTrip(req *http.Request) (*http.Response, error) {
+	from := d.sourceOf(req)
+	if from == unkeyed || from == random {
+		return d.Next.RoundTrip(req)
+	}
+	c, err := d.newCall(layer.TrackWaits(req), from)
+	if err != nil {
+		return nil, err
+	}
+	found := c.await()
+	switch {
+	case found.lease != nil:
+		return c.send(d.Next, found.lease)
+	case found.err != nil:
+		return c.fail(found.err)
+	}
+	return c.replay(found.record)
+}
+
+// noteStore tells observers when the store begins or ceases to fail.
+func (d *Dedupe) noteStore(req *http.Request, err error) {
+	down := err != nil
+	if d.storeDown.Swap(down) == down {
+		return
+	}
+	e := transport.Event{Kind: transport.EventStoreUp, Layer: dedupeLayer}
+	if down {
+		e.Kind, e.Err, e.Reason = transport.EventStoreDown, err, "refuse"
+		if d.cfg.FailOpen {
+			e.Reason = "local"
+		}
+	}
+	transport.Emit(req, e)
+}

@@ -1,0 +1,155 @@
+package idem
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/google/uuid"
+)
+
+const (
+	// A write that fails may have taken effect or may yet, and giving up leaves its key in doubt.
+	// So it is tried again, after writePause, until writePatience has passed.
+	writePatience = time.Second
+	writePause    = 50 * time.Millisecond
+	// writeGrace is how long a write may go on after its caller's context has ended.
+	writeGrace = 100 * time.Millisecond
+
+	renewalsPerLease = 4
+)
+
+// lease is the right to send a key's call. Each of its writes names the record that it replaces, so a
+// holder that has lost the lease can change nothing of its successor's.
+type lease struct {
+	*call
+	flight *flight
+	own    record
+	stored []byte // own, encoded
+
+	stopRenewing context.CancelFunc
+	renewing     chan struct{} // closed when renewal has stopped
+	ending       atomic.Bool
+	ended        chan struct{}
+}
+
+// claim takes the lease, if the key still holds old.
+func (c *call) claim(old []byte) finding {
+	l := &lease{call: c, own: record{state: running, holder: uuid.New(), payload: c.payload, tail: c.cfg.TTL}}
+	l.stored = l.own.encode()
+	won, err := l.persist(func(ctx context.Context) (bool, error) {
+		return c.store.Swap(ctx, c.key, old, l.stored, c.cfg.Lease+c.cfg.TTL)
+	})
+	if err != nil {
+		l.withdraw(old)
+	}
+	if !won {
+		return finding{err: err}
+	}
+	ctx, stop := context.WithCancel(context.WithoutCancel(c.req.Context()))
+	l.stopRenewing, l.renewing, l.ended = stop, make(chan struct{}), make(chan struct{})
+	go l.renew(ctx)
+	return finding{lease: l}
+}
+
+// withdraw tries once to undo a claim whose fate is not known. A claim on a doubt lapses into the same.
+func (l *lease) withdraw(old []byte) {
+	if len(old) == 0 {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(l.req.Context()), writeGrace)
+		defer cancel()
+		_, _ = l.store.Swap(ctx, l.key, l.stored, nil, 0)
+	}
+}
+
+func (l *lease) renew(ctx context.Context) {
+	defer close(l.renewing)
+	ticker := time.NewTicker(l.cfg.Lease / renewalsPerLease)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		held, err := l.replace(ctx, l.stored, l.cfg.Lease+l.cfg.TTL)
+		if ctx.Err() != nil || err == nil && !held {
+			return
+		}
+		_ = l.report(err)
+	}
+}
+
+// replace writes next over the lease's own record, or in its place if the store has lost it.
+func (l *lease) replace(ctx context.Context, next []byte, ttl time.Duration) (bool, error) {
+	swapped, err := l.store.Swap(ctx, l.key, l.stored, next, ttl)
+	if swapped || err != nil || len(next) == 0 {
+		return swapped, err
+	}
+	return l.store.Swap(ctx, l.key, nil, next, ttl)
+}
+
+func (l *lease) inDoubt(status int) *record {
+	r := l.own.withoutAnswer()
+	r.status = status
+	return r
+}
+
+// end replaces the lease with r, or frees the key if r is nil. Only the first end counts, and a later
+// one waits for it. If the store cannot be told, the lease lapses into doubt.
+func (l *lease) end(r *record) {
+	if l.ending.Swap(true) {
+		<-l.ended
+		return
+	}
+	defer close(l.ended)
+	defer l.flights.land(l.flight, r, nil)
+	l.stopRenewing()
+	<-l.renewing
+	var next []byte
+	if r != nil {
+		next = r.encode()
+	}
+	_, _ = l.persist(func(ctx context.Context) (bool, error) { return l.replace(ctx, next, l.cfg.TTL) })
+}
+
+// persist makes a write, through a brief failure of the store or the end of the caller's context.
+func (l *lease) persist(write func(context.Context) (bool, error)) (bool, error) {
+	ctx, release := withGrace(l.req.Context())
+	defer release()
+	for start := time.Now(); ; {
+		swapped, err := write(ctx)
+		if err == nil || errors.Is(err, errStoreFull) || time.Since(start) >= writePatience {
+			return swapped && err == nil, l.report(err)
+		}
+		select {
+		case <-time.After(writePause):
+		case <-ctx.Done():
+			return false, l.report(err)
+		}
+	}
+}
+
+func (l *lease) report(err error) error {
+	if err != nil {
+		return l.storeError(err)
+	}
+	l.storeWorks()
+	return nil
+}
+
+// withGrace returns a context that ends writeGrace after parent does, or after now if that is later.
+func withGrace(parent context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(parent))
+	stop := context.AfterFunc(parent, func() {
+		select {
+		case <-time.After(writeGrace):
+			cancel()
+		case <-ctx.Done():
+		}
+	})
+	return ctx, func() {
+		stop()
+		cancel()
+	}
+}
