@@ -48,16 +48,22 @@ func New[V any](limit int, create func(Key) V, idle func(V) bool) *Map[V] {
 // found nothing to evict; what then happens to the call is the layer's decision.
 func (m *Map[V]) Acquire(key Key) *Entry[V] {
 	key.Name, key.Scope = Shorten(key.Name), Shorten(key.Scope)
+	if e := m.Find(key); e != nil {
+		return e
+	}
+	return m.insert(key)
+}
+
+// Find is Acquire for an entry that exists. It returns nil if there is none.
+func (m *Map[V]) Find(key Key) *Entry[V] {
+	key.Name, key.Scope = Shorten(key.Name), Shorten(key.Scope)
 	m.mu.RLock()
 	e := m.entries[key]
 	if e != nil {
 		e.holders.Add(1)
 	}
 	m.mu.RUnlock()
-	if e != nil {
-		return e
-	}
-	return m.insert(key)
+	return e
 }
 
 func (m *Map[V]) insert(key Key) *Entry[V] {
