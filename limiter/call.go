@@ -22,6 +22,9 @@ var (
 	ErrTooLarge = queue.ErrTooLarge
 )
 
+// rounding is the error that a sum of fractional costs is forgiven.
+const rounding = 1e-9
+
 var errKeysBusy = fmt.Errorf("%w: MaxKeys other keys are busy", ErrQueueFull)
 
 // WithPriority sets the priority of the calls made with the context, in every limiter's queue. Higher
@@ -65,6 +68,15 @@ func (g *groups[V]) enter(req *http.Request, key string) (*keyed.Entry[V], float
 func (g *groups[V]) refuse(req *http.Request, key string, retryAfter time.Duration, reason error) error {
 	_, err := layer.Refuse(req, &transport.Refusal{Layer: g.layer, Key: keyed.Shorten(key), RetryAfter: retryAfter, Err: reason})
 	return err
+}
+
+func (g *groups[V]) snapshot(stateOf func(V) transport.State) []transport.State {
+	entries := g.Entries()
+	states := make([]transport.State, len(entries))
+	for i, entry := range entries {
+		states[i] = stateOf(entry.Value)
+	}
+	return states
 }
 
 // openSoleKey makes a limiter without a Key show in snapshots before its first call.

@@ -82,21 +82,14 @@ func (c *Concurrency) SetMaxInFlight(n int) error {
 	c.maxInFlight.Store(int64(n))
 	for _, entry := range c.pools.Entries() {
 		entry.Value.Lock()
-		entry.Value.Wake()
+		entry.Value.Review()
 		entry.Value.Unlock()
 	}
 	return nil
 }
 
 // Snapshot returns the state of each key's slots, in order of key.
-func (c *Concurrency) Snapshot() []transport.State {
-	entries := c.pools.Entries()
-	states := make([]transport.State, len(entries))
-	for i, entry := range entries {
-		states[i] = entry.Value.state()
-	}
-	return states
-}
+func (c *Concurrency) Snapshot() []transport.State { return c.pools.snapshot((*slotPool).state) }
 
 type concurrencyTransport struct {
 	layer.Inner
@@ -160,7 +153,6 @@ func (c *Concurrency) newPool(key keyed.Key) *slotPool {
 func (p *slotPool) free() float64 { return float64(p.size.Load()) - p.held }
 
 func (p *slotPool) Take(now time.Time, cost float64, _ bool) time.Duration {
-	const rounding = 1e-9
 	if cost > p.free()+rounding {
 		return queue.UntilWoken
 	}

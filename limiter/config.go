@@ -39,6 +39,15 @@ type Config struct {
 	// MaxKeys is how many buckets are kept. Only a full one is dropped to make room, and a call that
 	// finds no room is refused. The default is 131,072.
 	MaxKeys int
+
+	// Store makes the rate one for every process that uses the same store, and shares between them
+	// the pauses that servers ask for. Each limit needs a store of its own. The default is none.
+	Store Store
+	// Outage is what happens to calls while Store is slow or down. The default is [LocalShare].
+	Outage Outage
+	// Replicas is the number that LocalShare divides by. The default is the Store's last count of the
+	// processes that use it, and 1 if it has never answered.
+	Replicas int
 }
 
 // Validate names every bad field and its value.
@@ -50,6 +59,8 @@ func (c Config) Validate() error {
 		check.MaxWait(c.MaxWait),
 		check.NotNegative("MaxQueue", c.MaxQueue),
 		check.NotNegative("MaxKeys", c.MaxKeys),
+		check.Field("Outage", c.Outage, c.Outage >= LocalShare && c.Outage <= AllowAll, "must be LocalShare, RefuseAll or AllowAll"),
+		check.NotNegative("Replicas", c.Replicas),
 	)
 }
 

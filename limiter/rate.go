@@ -22,6 +22,7 @@ type Limiter struct {
 	limits  queue.Limits
 	size    atomic.Pointer[bucketSize]
 	keyRate func(key string) (rate, burst float64)
+	fleet   *fleet // nil without a Store
 }
 
 // New returns a Limiter. It panics with the error of [Config.Validate].
@@ -30,6 +31,9 @@ func New(cfg Config) *Limiter {
 	l := &Limiter{
 		limits:  queue.Limits{Layer: rateLayer, MaxWait: cfg.MaxWait, MaxQueue: cfg.MaxQueue},
 		keyRate: cfg.KeyRate,
+	}
+	if cfg.Store != nil {
+		l.fleet = newFleet(cfg, &l.limits)
 	}
 	size := sizeOf(cfg.Rate, cfg.Burst)
 	l.size.Store(&size)
@@ -63,12 +67,12 @@ func (l *Limiter) SetRate(rate, burst float64) error {
 	return nil
 }
 
-// Snapshot returns the state of each bucket, in order of key.
+// Snapshot returns the state of each bucket, in order of key. With a Store, that is the fleet's
+// bucket as last seen, and after the buckets come the pauses in force.
 func (l *Limiter) Snapshot() []transport.State {
-	entries := l.lanes.Entries()
-	states := make([]transport.State, len(entries))
-	for i, entry := range entries {
-		states[i] = entry.Value.state()
+	states := l.lanes.snapshot((*lane).state)
+	if l.fleet != nil {
+		return l.fleet.describe(states)
 	}
 	return states
 }
@@ -89,7 +93,13 @@ func (t *rateTransport) RoundTripGated(req *http.Request, gate layer.Gate) (*htt
 		return nil, err
 	}
 	resp, err := t.SendGated(req, gate)
-	return resp, admission.Blame(req.Context(), err)
+	if err != nil {
+		return nil, admission.Blame(req.Context(), err)
+	}
+	if fleet := t.limiter.fleet; fleet != nil {
+		fleet.sharePause(req, resp)
+	}
+	return resp, nil
 }
 
 func (l *Limiter) admit(req *http.Request, gate layer.Gate) (queue.Admission, error) {
@@ -102,7 +112,10 @@ func (l *Limiter) admit(req *http.Request, gate layer.Gate) (queue.Admission, er
 	if err := l.applyKeyRate(entry.Value, key); err != nil {
 		return queue.Admission{}, l.lanes.refuse(req, key, 0, err)
 	}
-	if cost == 0 {
+	switch {
+	case l.fleet != nil:
+		return l.fleet.admit(req, entry.Value, cost, gate)
+	case cost == 0:
 		return queue.Admission{}, nil
 	}
 	return entry.Value.Admit(req, cost, gate)
@@ -132,13 +145,17 @@ func (l *Limiter) applyKeyRate(ln *lane, key string) error {
 type lane struct {
 	queue.Queue
 	bucket  bucket.Bucket
-	ownRate bool // it came from KeyRate
+	ownRate bool   // it came from KeyRate
+	stock   *stock // nil without a Store
 }
 
 func (l *Limiter) newLane(key keyed.Key) *lane {
 	size := l.size.Load()
 	ln := &lane{bucket: bucket.New(size.rate, size.burst)}
 	ln.Source, ln.Limits, ln.Key = ln, &l.limits, key.Name
+	if l.fleet != nil {
+		ln.stock = new(stock)
+	}
 	return ln
 }
 
@@ -152,8 +169,14 @@ func (ln *lane) Forecast(now time.Time, ahead, cost float64) queue.Forecast {
 
 // resize needs the lock.
 func (ln *lane) resize(size bucketSize) {
-	if size != (bucketSize{ln.bucket.Rate(), ln.bucket.Burst()}) {
-		ln.bucket.SetRate(time.Now(), size.rate, size.burst)
+	old := bucketSize{ln.bucket.Rate(), ln.bucket.Burst()}
+	if size == old {
+		return
+	}
+	ln.bucket.SetRate(time.Now(), size.rate, size.burst)
+	if size.rate < old.rate || size.burst < old.burst {
+		ln.Review()
+	} else {
 		ln.Wake()
 	}
 }
