@@ -1,0 +1,169 @@
+package steady
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+
+	"go.uber.org/zap"
+
+	"github.com/steady/steady/breaker"
+	"github.com/steady/steady/idem"
+	"github.com/steady/steady/internal/check"
+	"github.com/steady/steady/internal/layer"
+	"github.com/steady/steady/limiter"
+	"github.com/steady/steady/observe"
+	"github.com/steady/steady/retry"
+	"github.com/steady/steady/transport"
+)
+
+// Config sets up a [Stack]. Its layers are listed outermost first. The zero value has three: Retry,
+// Breaker and Adaptive, each of which has a Disabled field. A layer whose config is a pointer is
+// left out while that is nil.
+type Config struct {
+	// Base sends the requests. Nil means transport.NewBase.
+	Base http.RoundTripper
+
+	// Logger is short for an observe.Zap among the Observers.
+	Logger *zap.Logger
+	// Observers get the events of every call.
+	Observers []transport.Observer
+	// Timeout sets Total around the whole stack, and Attempt and Idle directly above Base.
+	Timeout transport.TimeoutConfig
+
+	// PerCall layers run once for each call: duplicate suppression, fallback.
+	PerCall []transport.Middleware
+	// Idem adds idempotency keys to writes, which makes them repeatable. Set it only if the server
+	// honours them. A key that the caller sets always counts.
+	Idem *idem.Config
+	// Retry sends a failed call again where that is safe.
+	Retry retry.Config
+	// Hedge sends a second copy of a slow call.
+	Hedge *retry.HedgeConfig
+	// Breaker stops sending to a failing host.
+	Breaker breaker.Config
+	// Limiter keeps to a rate that you know.
+	Limiter *limiter.Config
+	// Limits are further limiters, such as a rate for each tenant or a quota of tokens.
+	Limits []transport.Middleware
+	// Concurrency caps the calls in flight.
+	Concurrency *limiter.ConcurrencyConfig
+	// Adaptive keeps to a quota that it learns from the server.
+	Adaptive limiter.AdaptiveConfig
+	// PerAttempt layers run just before each request is sent: signing, tracing, metering.
+	PerAttempt []transport.Middleware
+}
+
+// Validate names every bad field, in every layer.
+func (c Config) Validate() error {
+	return check.Config("steady.Config", slices.Concat(
+		[]error{
+			c.Timeout.Validate(), validateIfSet(c.Idem), c.Retry.Validate(), validateIfSet(c.Hedge), c.Breaker.Validate(),
+			validateIfSet(c.Limiter), validateIfSet(c.Concurrency), c.Adaptive.Validate(),
+		},
+		noneNil("Observers", c.Observers), noneNil("PerCall", c.PerCall),
+		noneNil("Limits", c.Limits), noneNil("PerAttempt", c.PerAttempt),
+	)...)
+}
+
+func validateIfSet[C interface{ Validate() error }](cfg *C) error {
+	if cfg == nil {
+		return nil
+	}
+	return (*cfg).Validate()
+}
+
+func noneNil[T comparable](field string, items []T) (errs []error) {
+	var none T
+	for i, item := range items {
+		errs = append(errs, check.Field(fmt.Sprintf("%s[%d]", field, i), "nil", item != none, "must be set"))
+	}
+	return errs
+}
+
+// Stack is an [http.RoundTripper] made of layers. It is safe for concurrent use, and it learns as it
+// goes, so make one and share it.
+type Stack struct {
+	chain       layer.Inner
+	layers      []transport.Middleware
+	breaker     *breaker.Breaker
+	limiter     *limiter.Limiter
+	concurrency *limiter.Concurrency
+	adaptive    *limiter.Adaptive
+}
+
+// New returns the stack that cfg describes. It panics if cfg is not valid.
+func New(cfg Config) *Stack {
+	check.Must(cfg.Validate())
+	s := &Stack{breaker: breaker.New(cfg.Breaker), adaptive: limiter.NewAdaptive(cfg.Adaptive)}
+	observers := cfg.Observers
+	if cfg.Logger != nil {
+		observers = append(slices.Clip(observers), observe.Zap(cfg.Logger))
+	}
+	if len(observers) > 0 {
+		s.add(observe.New(observers...))
+	}
+	s.addTimeout(transport.TimeoutConfig{Total: cfg.Timeout.Total})
+	s.add(cfg.PerCall...)
+	if cfg.Idem != nil {
+		s.add(idem.New(*cfg.Idem))
+	}
+	s.add(retry.New(cfg.Retry))
+	if cfg.Hedge != nil {
+		s.add(retry.NewHedge(*cfg.Hedge))
+	}
+	s.add(s.breaker)
+	if cfg.Limiter != nil {
+		s.limiter = limiter.New(*cfg.Limiter)
+		s.add(s.limiter)
+	}
+	s.add(cfg.Limits...)
+	if cfg.Concurrency != nil {
+		s.concurrency = limiter.NewConcurrency(*cfg.Concurrency)
+		s.add(s.concurrency)
+	}
+	s.add(s.adaptive)
+	s.add(cfg.PerAttempt...)
+	s.addTimeout(transport.TimeoutConfig{Attempt: cfg.Timeout.Attempt, Idle: cfg.Timeout.Idle})
+	s.chain = layer.Over(Chain(cfg.Base, s.layers...))
+	return s
+}
+
+func (s *Stack) add(layers ...transport.Middleware) { s.layers = append(s.layers, layers...) }
+
+func (s *Stack) addTimeout(cfg transport.TimeoutConfig) {
+	if cfg != (transport.TimeoutConfig{}) {
+		s.add(transport.NewTimeout(cfg))
+	}
+}
+
+// RoundTrip sends req through the layers.
+func (s *Stack) RoundTrip(req *http.Request) (*http.Response, error) {
+	return s.chain.Next.RoundTrip(req)
+}
+
+// CloseIdleConnections reaches the base transport.
+func (s *Stack) CloseIdleConnections() { s.chain.CloseIdleConnections() }
+
+// Snapshot returns the live state of every layer that is a transport.Snapshotter, outermost first.
+func (s *Stack) Snapshot() []transport.State {
+	var states []transport.State
+	for _, l := range s.layers {
+		if source, ok := l.(transport.Snapshotter); ok {
+			states = append(states, source.Snapshot()...)
+		}
+	}
+	return states
+}
+
+// Breaker returns the circuit-breaking layer.
+func (s *Stack) Breaker() *breaker.Breaker { return s.breaker }
+
+// Limiter returns the fixed-rate limiter, or nil if Config.Limiter was nil.
+func (s *Stack) Limiter() *limiter.Limiter { return s.limiter }
+
+// Concurrency returns the concurrency cap, or nil if Config.Concurrency was nil.
+func (s *Stack) Concurrency() *limiter.Concurrency { return s.concurrency }
+
+// Adaptive returns the adaptive limiter.
+func (s *Stack) Adaptive() *limiter.Adaptive { return s.adaptive }
