@@ -3,6 +3,7 @@ package keyed
 
 import (
 	"cmp"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
@@ -95,6 +96,10 @@ func (m *Map[V]) freeSlot() (int, bool) {
 		if e := m.ring[slot]; e.holders.Load() == 0 && m.idle(e.Value) {
 			delete(m.entries, e.Key)
 			return slot, true
+		}
+		// Busy keys tend to have arrived together, so the next in the ring is a poor second guess.
+		if len(m.ring) > evictionScan {
+			m.hand = rand.IntN(len(m.ring))
 		}
 	}
 	return 0, false
