@@ -16,7 +16,8 @@ import (
 type Store interface {
 	// Take answers a claim:
 	//
-	//  1. A bucket starts full, and has gained claim.Rate for each second since, up to claim.Burst.
+	//  1. A bucket starts full. It has gained claim.Rate for each second since it was last taken
+	//     from, up to claim.Burst.
 	//  2. If claim.Caller is paused, nothing is granted.
 	//  3. Otherwise claim.Cost is granted if the bucket holds it, or will within claim.MaxWait. In
 	//     that case the bucket goes into debt, and the Limiter waits until the debt is paid.

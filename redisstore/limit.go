@@ -35,10 +35,8 @@ const (
 	receiptMargin = time.Second
 )
 
-// Limiter is a [limiter.Store] in Redis. It holds one limit: give each limiter.Limiter in a process a
-// Limiter with a prefix of its own. In a cluster, all its keys are in one slot, so that one script
-// can read both a bucket and a pause.
-type Limiter struct {
+// limitStore keeps all its keys in one cluster slot, so that one script can read a bucket and a pause.
+type limitStore struct {
 	conn      conn
 	stem      string // of every key
 	replica   string
@@ -48,18 +46,21 @@ type Limiter struct {
 	nextCount atomic.Int64 // since started
 }
 
-// NewLimiter returns a store for limiter.Config.Store. It makes no call to Redis. It panics with the
-// error of [Config.Validate].
-func NewLimiter(client redis.UniversalClient, cfg Config) *Limiter {
+// NewLimiter returns a store for limiter.Config.Store. It holds one limit, so each limit needs a
+// prefix of its own. It makes no call to Redis. It panics with the error of [Config.Validate].
+func NewLimiter(client redis.UniversalClient, cfg Config) limiter.Store {
+	return newLimitStore(client, cfg)
+}
+
+func newLimitStore(client redis.UniversalClient, cfg Config) *limitStore {
 	c := newConn(client, cfg)
-	return &Limiter{
+	return &limitStore{
 		conn: c, stem: c.prefix + "{" + c.prefix + "limiter}:", replica: rand.Text()[:16], started: time.Now(),
 		receiptMS: c.timeout.Milliseconds() + receiptMargin.Milliseconds(),
 	}
 }
 
-// Take implements [limiter.Store], in one round trip.
-func (l *Limiter) Take(ctx context.Context, claim limiter.Claim) (limiter.Grant, error) {
+func (l *limitStore) Take(ctx context.Context, claim limiter.Claim) (limiter.Grant, error) {
 	keys := []string{l.receiptKey(), l.key("pause:", claim.Caller), l.key("bucket:", claim.Key), l.stem + "replicas"}
 	args := []any{l.receiptMS, claim.Rate, claim.Burst, claim.Cost, claim.Extra, claim.MaxWait.Microseconds()}
 	if l.countIsDue() {
@@ -76,8 +77,7 @@ func (l *Limiter) Take(ctx context.Context, claim limiter.Claim) (limiter.Grant,
 	return grant, nil
 }
 
-// Pause implements [limiter.Store], in one round trip.
-func (l *Limiter) Pause(ctx context.Context, caller string, d time.Duration) error {
+func (l *limitStore) Pause(ctx context.Context, caller string, d time.Duration) error {
 	if d < time.Microsecond {
 		return nil
 	}
@@ -85,19 +85,19 @@ func (l *Limiter) Pause(ctx context.Context, caller string, d time.Duration) err
 	return err
 }
 
-func (l *Limiter) key(kind, name string) string { return l.stem + kind + keyed.Shorten(name) }
+func (l *limitStore) key(kind, name string) string { return l.stem + kind + keyed.Shorten(name) }
 
 // receiptKey names one decision, so that a script which runs again finds that it has been made.
-func (l *Limiter) receiptKey() string {
+func (l *limitStore) receiptKey() string {
 	return l.stem + "receipt:" + l.replica + ":" + strconv.FormatUint(l.receipts.Add(1), 10)
 }
 
-func (l *Limiter) countIsDue() bool {
+func (l *limitStore) countIsDue() bool {
 	due, now := l.nextCount.Load(), time.Since(l.started)
 	return int64(now) >= due && l.nextCount.CompareAndSwap(due, int64(now+countInterval))
 }
 
-func (l *Limiter) run(ctx context.Context, script *redis.Script, keys []string, args ...any) (string, error) {
+func (l *limitStore) run(ctx context.Context, script *redis.Script, keys []string, args ...any) (string, error) {
 	reply, err := l.conn.run(ctx, script, keys, args...).Text()
 	if err == nil {
 		return reply, nil

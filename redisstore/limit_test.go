@@ -46,7 +46,7 @@ func TestLimiterConformsOnACluster(t *testing.T) { limitConformance(t, redistest
 
 func TestLimiterWritesTheGoldenRecords(t *testing.T) {
 	client, ctx := redistest.Start(t).Client(t), t.Context()
-	store := NewLimiter(client, limitConfig)
+	store := newLimitStore(client, limitConfig)
 	_, err := store.Take(ctx, acmeClaim)
 	if err := errors.Join(err, store.Pause(ctx, acmeClaim.Caller, time.Hour)); err != nil {
 		t.Fatal(err)
@@ -71,7 +71,7 @@ func TestLimiterWritesTheGoldenRecords(t *testing.T) {
 
 func TestLimiterReadsRecords(t *testing.T) {
 	client, ctx := redistest.Start(t).Client(t), t.Context()
-	store := NewLimiter(client, limitConfig)
+	store := newLimitStore(client, limitConfig)
 	bucket, now := store.key("bucket:", "acme"), client.Time(ctx).Val()
 	for age, want := range map[time.Duration]float64{
 		10_000 * time.Second: 2.5,
@@ -99,7 +99,7 @@ func TestLimiterRefusesBadRecords(t *testing.T) {
 		{"set", "pause:api.example.com", "12 5", "has format version 12"},
 		{"set", "replicas", "1", "is not a sorted set"},
 	} {
-		store := NewLimiter(client, limitConfig)
+		store := newLimitStore(client, limitConfig)
 		key := store.stem + tt.key
 		client.FlushAll(ctx)
 		client.Do(ctx, tt.command, key, tt.value)
@@ -139,7 +139,7 @@ func (s stutter) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 func TestLimiterScriptsRunTwiceDoNoHarm(t *testing.T) {
 	server, ctx := redistest.Start(t), t.Context()
 	plain, repeating := server.Client(t), server.Client(t)
-	other, store := NewLimiter(plain, limitConfig), NewLimiter(repeating, limitConfig)
+	other, store := newLimitStore(plain, limitConfig), newLimitStore(repeating, limitConfig)
 	pauseKey, firstPause := store.key("pause:", "paused"), ""
 	repeating.AddHook(stutter{func() {
 		_, _ = other.Take(ctx, acmeClaim)
@@ -160,7 +160,7 @@ func TestLimiterScriptsRunTwiceDoNoHarm(t *testing.T) {
 func TestLimiterCountsLiveReplicas(t *testing.T) {
 	client, ctx := redistest.Start(t).Client(t), t.Context()
 	for want := 1; want <= 3; want++ {
-		store := NewLimiter(client, limitConfig)
+		store := newLimitStore(client, limitConfig)
 		client.ZAdd(ctx, store.stem+"replicas", redis.Z{Member: "dead", Score: float64(time.Now().Add(-time.Minute).UnixMicro())})
 		if grant, err := store.Take(ctx, acmeClaim); err != nil || grant.Replicas != want {
 			t.Errorf("got %+v, %v; want %d replicas", grant, err, want)

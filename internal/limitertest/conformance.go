@@ -72,7 +72,7 @@ func grants(t *testing.T, store limiter.Store) {
 func refills(t *testing.T, store limiter.Store) {
 	const rate, rest = 1000, 20 * time.Millisecond
 	began := time.Now()
-	take(t, store, limiter.Claim{Key: "deep", Rate: rate, Burst: 1e9, Cost: 1e9})
+	take(t, store, limiter.Claim{Key: "deep", Rate: slow, Burst: 1e9, Cost: 1e9}) // the next claim's rate counts
 	take(t, store, limiter.Claim{Key: "shallow", Rate: rate, Burst: 5, Cost: 5})
 	time.Sleep(rest)
 	deep := take(t, store, limiter.Claim{Key: "deep", Rate: rate, Burst: 1e9})

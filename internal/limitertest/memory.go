@@ -14,32 +14,36 @@ import (
 // Memory is a limiter.Store made of the bucket that a Limiter uses when it has no store. It forgets
 // nothing, so it is only for tests.
 type Memory struct {
-	mu      sync.Mutex
-	buckets map[string]*bucket.Bucket
-	pauses  map[string]time.Time
+	mu     sync.Mutex
+	levels map[string]reading
+	pauses map[string]time.Time
+}
+
+type reading struct {
+	level float64
+	at    time.Time
 }
 
 // NewMemory returns an empty store.
 func NewMemory() *Memory {
-	return &Memory{buckets: map[string]*bucket.Bucket{}, pauses: map[string]time.Time{}}
+	return &Memory{levels: map[string]reading{}, pauses: map[string]time.Time{}}
 }
 
 // Take implements limiter.Store.
 func (m *Memory) Take(_ context.Context, claim limiter.Claim) (limiter.Grant, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	now, b := time.Now(), m.buckets[claim.Key]
-	if b == nil {
-		b = new(bucket.Bucket)
-		m.buckets[claim.Key] = b
+	now, b := time.Now(), bucket.New(claim.Rate, claim.Burst)
+	if last, ok := m.levels[claim.Key]; ok {
+		b.SetLevel(last.at, last.level)
 	}
-	b.SetRate(now, claim.Rate, claim.Burst)
 	grant := limiter.Grant{Pause: max(0, m.pauses[claim.Caller].Sub(now))}
 	if grant.Pause == 0 && b.Wait(now, claim.Cost) <= claim.MaxWait {
 		grant.Units = claim.Cost + max(0, min(claim.Extra, b.Level(now)-claim.Cost))
 		b.Add(now, -grant.Units)
 	}
 	grant.Level = b.Level(now)
+	m.levels[claim.Key] = reading{grant.Level, now}
 	return grant, nil
 }
 
