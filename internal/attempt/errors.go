@@ -27,10 +27,15 @@ func IsPermanent(err error) bool {
 	if errors.As(err, &certificate) || errors.As(err, &notTLS) || errors.As(err, &file) {
 		return true
 	}
-	text := err.Error()
 	if errors.As(err, &op) && op.Op == "remote error" {
-		return !strings.Contains(text, "internal error") // any other TLS alert is a disagreement
+		return !strings.Contains(err.Error(), "internal error") // any other TLS alert is a disagreement
 	}
+	return IsMalformed(err)
+}
+
+// IsMalformed reports whether err blames the request itself, so that no other server would do better.
+func IsMalformed(err error) bool {
+	text := err.Error()
 	for _, mistake := range malformedRequests {
 		if strings.Contains(text, mistake) {
 			return true
@@ -43,7 +48,7 @@ func IsPermanent(err error) bool {
 var malformedRequests = [...]string{
 	"http: no Host in request URL", "http: nil Request.", "net/http: invalid method", "net/http: invalid trailer",
 	"http: ContentLength=", "http: Request.ContentLength=", "request body larger than specified content length",
-	"request header list larger than peer's advertised limit",
+	"request header list larger than peer's advertised limit", "net/http: invalid header", "unsupported protocol scheme",
 }
 
 // AsClientError gives err the shape that go-retryablehttp's policies expect: the transport's own error
