@@ -60,4 +60,9 @@ func Must(err error) {
 
 type fieldError struct{ config, name, problem string }
 
-func (e *fieldError) Error() string { return e.config + "." + e.name + " " + e.problem }
+func (e *fieldError) Error() string {
+	if e.config == "" { // a command's flag
+		return e.name + " " + e.problem
+	}
+	return e.config + "." + e.name + " " + e.problem
+}
