@@ -27,8 +27,8 @@ type Config struct {
 	// last real answer. See [Respond].
 	LastResort func(*http.Request) (*http.Response, error)
 	// AlsoFailed widens what counts as a target's failure, to a 404 for a retired model, say. It is
-	// asked about answers of 400 and above that would otherwise be returned, and gets about the first
-	// 64 KiB of the body. It must not read resp.Body, and it cannot override the rule on writes.
+	// asked about answers of 400 and above, 409 aside, that would otherwise be returned, and gets about
+	// the first 64 KiB of the body. It must not read resp.Body, and cannot override the rule on writes.
 	AlsoFailed func(resp *http.Response, body []byte) bool
 	// MaxBody is how many bytes of a request body are held, to rewrite it, or to resend one that has no
 	// GetBody. Zero means 4 MiB.

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"net/http"
 	"slices"
-	"strings"
 
+	"github.com/steady/steady/internal/attempt"
 	"github.com/steady/steady/internal/respbody"
 	"github.com/steady/steady/internal/signal"
 	"github.com/steady/steady/transport"
@@ -49,6 +49,8 @@ func judgeAnswer(resp *http.Response, ownCredential bool, alsoFailed func(*http.
 		return throttled
 	case kind == signal.Failed, kind == signal.Overloaded, kind == signal.Declined:
 		return failed
+	case kind == signal.Conflict:
+		return rejected // whatever alsoFailed says: a keyed write's first try may still be running
 	case signal.IsSpent(resp):
 		return spent
 	case resp.StatusCode == http.StatusUnauthorized && ownCredential:
@@ -72,19 +74,8 @@ func judgeError(ctx context.Context, err error) reason {
 		return refused
 	case errors.Is(err, context.DeadlineExceeded):
 		return timedOut
-	case isMalformed(err):
+	case attempt.IsMalformed(err):
 		return rejected
 	}
 	return failed
-}
-
-// malformed is how net/http, which has no types for them, words its complaints about a request.
-var malformed = []string{
-	"net/http: invalid header", "net/http: invalid trailer", "net/http: invalid method", "unsupported protocol scheme",
-	"http: no Host in request URL", "http: ContentLength=", "request body larger than specified content length",
-}
-
-func isMalformed(err error) bool {
-	text := err.Error()
-	return slices.ContainsFunc(malformed, func(complaint string) bool { return strings.Contains(text, complaint) })
 }
