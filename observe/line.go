@@ -44,10 +44,7 @@ func describe(ctx context.Context, e *transport.Event) (slog.Level, string) {
 	case transport.EventPause:
 		return slog.LevelInfo, "steady: server asked for a pause"
 	case transport.EventFallback:
-		if isTrouble(e) {
-			return slog.LevelWarn, "steady: target failed"
-		}
-		return slog.LevelDebug, "steady: target tried"
+		return describeFallback(e)
 	case transport.EventReplay:
 		return slog.LevelDebug, "steady: answer replayed"
 	case transport.EventStoreDown:
@@ -56,6 +53,16 @@ func describe(ctx context.Context, e *transport.Event) (slog.Level, string) {
 		return slog.LevelInfo, "steady: store is up"
 	}
 	return slog.LevelDebug, "steady: event"
+}
+
+func describeFallback(e *transport.Event) (slog.Level, string) {
+	switch {
+	case e.Key == "last-resort" && e.Reason == "answered":
+		return slog.LevelWarn, "steady: last resort answered"
+	case e.Reason == "answered", e.Reason == "rejected", e.Reason == "canceled", e.Reason == "skipped":
+		return slog.LevelDebug, "steady: target tried"
+	}
+	return slog.LevelWarn, "steady: target failed"
 }
 
 // isTrouble leaves out what is the caller's own business, such as a 404 or a cancellation, and a

@@ -64,7 +64,7 @@ func (o *observed) RoundTrip(req *http.Request) (*http.Response, error) {
 	} else if len(o.observers) == 0 {
 		return o.Next.RoundTrip(req)
 	}
-	c := newCall(req, holder)
+	c := newCall(holder, req)
 	defer c.ended.Store(true)
 
 	began := time.Now()
@@ -74,7 +74,7 @@ func (o *observed) RoundTrip(req *http.Request) (*http.Response, error) {
 		Attempt: transport.OutcomeOf(resp, err).Attempts, Duration: time.Since(began),
 	}
 	if served > 0 {
-		c = newCall(req, hold(transport.Observers(holder)[served:]))
+		c = newCall(hold(transport.Observers(holder)[served:]), req)
 	}
 	transport.Emit(&c.req, end)
 	return resp, err
@@ -90,7 +90,7 @@ type call struct {
 
 type callKey struct{}
 
-func newCall(req *http.Request, holder context.Context) *call {
+func newCall(holder context.Context, req *http.Request) *call {
 	c := &call{Context: req.Context(), holder: holder}
 	c.req = *req.WithContext(c)
 	return c
