@@ -1,0 +1,61 @@
+// Package statepage serves the live state of a stack, for an operator to read: hosts, learned rates,
+// queues and breakers, as a plain page or as JSON.
+//
+// The page holds no credential, but it does name hosts and tenants, and it checks nobody's identity.
+// Mount it where you mount pprof.
+package statepage
+
+import (
+	_ "embed"
+	"encoding/json"
+	"html/template"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/steady/steady/transport"
+)
+
+//go:embed page.html
+var pageSource string
+
+var page = template.Must(template.New("page").Funcs(template.FuncMap{
+	"rounded": func(d time.Duration) time.Duration { return d.Round(time.Millisecond) },
+}).Parse(pageSource))
+
+// Handler shows the state of stack, with what is in trouble first. It works at any path, and takes
+// these query parameters:
+//
+//	format  "html" or "json"; without it, JSON if the Accept header names application/json
+//	layer   only this layer
+//	q       only keys and hosts that contain this text
+//	limit   rows to show, from 1 to 10,000; the default is 200
+//	offset  rows to skip
+func Handler(stack transport.Snapshotter) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		header := w.Header()
+		if r.Method != http.MethodGet && r.Method != http.MethodHead {
+			header.Set("Allow", "GET, HEAD")
+			http.Error(w, "only GET and HEAD are allowed", http.StatusMethodNotAllowed)
+			return
+		}
+		q, err := parseQuery(r.URL.Query())
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+			return
+		}
+		v := newView(stack.Snapshot(), q)
+
+		header.Set("Cache-Control", "no-store")
+		header.Set("X-Content-Type-Options", "nosniff")
+		header.Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'")
+		// Either write fails only if the reader has gone.
+		if q.format == "json" || q.format == "" && strings.Contains(r.Header.Get("Accept"), "application/json") {
+			header.Set("Content-Type", "application/json")
+			_ = json.NewEncoder(w).Encode(v)
+			return
+		}
+		header.Set("Content-Type", "text/html; charset=utf-8")
+		_ = page.Execute(w, v)
+	})
+}
