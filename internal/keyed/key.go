@@ -27,6 +27,10 @@ func (k Key) String() string {
 
 var seed = maphash.MakeSeed()
 
+func (k Key) hash() uint64 {
+	return maphash.String(seed, k.Name)*31 + maphash.String(seed, k.Scope) + k.Credential
+}
+
 // Credential is a quick hash of the credentials of req, for keys that stay in this process.
 func Credential(req *http.Request) uint64 {
 	var sum uint64

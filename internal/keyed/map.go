@@ -20,20 +20,29 @@ const evictionScan = 32
 // and that says it is idle, so eviction never forgets something that matters.
 type Map[V any] struct {
 	max  int
-	make func(Key) V
-	idle func(V) bool
+	init func(Key, *V)
+	idle func(*V) bool
 
 	mu      sync.RWMutex
-	entries map[Key]*Entry[V]
+	entries map[uint64]*Entry[V] // by hash: among many keys, a small table means few cache misses
 	ring    []*Entry[V] // the order of eviction
 	hand    int
 }
 
 // Entry is a value that cannot be evicted until it is released.
 type Entry[V any] struct {
+	holders atomic.Int32
+	name    [36]byte // the start of Key.Name, so that to compare a name as long as a UUID reads nothing else
 	Key     Key
 	Value   V
-	holders atomic.Int32
+	twin    *Entry[V] // the next with the same hash
+}
+
+func (e *Entry[V]) is(key Key) bool {
+	if n := len(e.Key.Name); n <= len(e.name) {
+		return string(e.name[:n]) == key.Name && e.Key.Scope == key.Scope && e.Key.Credential == key.Credential
+	}
+	return e.Key == key
 }
 
 // Release ends the hold that Acquire began.
@@ -42,13 +51,17 @@ func (e *Entry[V]) Release() { e.holders.Add(-1) }
 // New returns a Map of at most limit values, or of DefaultMax if limit is zero. idle reports whether
 // a fresh value would serve as well as this one. Both functions run under the Map's lock.
 func New[V any](limit int, create func(Key) V, idle func(V) bool) *Map[V] {
-	return &Map[V]{max: cmp.Or(limit, DefaultMax), make: create, idle: idle, entries: map[Key]*Entry[V]{}}
+	return NewInPlace(limit, func(key Key, v *V) { *v = create(key) }, func(v *V) bool { return idle(*v) })
+}
+
+// NewInPlace is New for a struct that lives inside its Entry, which saves a cache miss on each call.
+func NewInPlace[V any](limit int, init func(Key, *V), idle func(*V) bool) *Map[V] {
+	return &Map[V]{max: cmp.Or(limit, DefaultMax), init: init, idle: idle, entries: map[uint64]*Entry[V]{}}
 }
 
 // Acquire returns the entry for key, making it if need be. It returns nil if the Map is full and it
 // found nothing to evict; what then happens to the call is the layer's decision.
 func (m *Map[V]) Acquire(key Key) *Entry[V] {
-	key.Name, key.Scope = Shorten(key.Name), Shorten(key.Scope)
 	if e := m.Find(key); e != nil {
 		return e
 	}
@@ -59,7 +72,7 @@ func (m *Map[V]) Acquire(key Key) *Entry[V] {
 func (m *Map[V]) Find(key Key) *Entry[V] {
 	key.Name, key.Scope = Shorten(key.Name), Shorten(key.Scope)
 	m.mu.RLock()
-	e := m.entries[key]
+	e := m.lookUp(key)
 	if e != nil {
 		e.holders.Add(1)
 	}
@@ -67,10 +80,34 @@ func (m *Map[V]) Find(key Key) *Entry[V] {
 	return e
 }
 
+func (m *Map[V]) lookUp(key Key) *Entry[V] {
+	e := m.entries[key.hash()]
+	for e != nil && !e.is(key) {
+		e = e.twin
+	}
+	return e
+}
+
+func (m *Map[V]) unlink(e *Entry[V]) {
+	hash := e.Key.hash()
+	switch before := m.entries[hash]; {
+	case before != e:
+		for before.twin != e {
+			before = before.twin
+		}
+		before.twin = e.twin
+	case e.twin != nil:
+		m.entries[hash] = e.twin
+	default:
+		delete(m.entries, hash)
+	}
+}
+
 func (m *Map[V]) insert(key Key) *Entry[V] {
+	key.Name, key.Scope = Shorten(key.Name), Shorten(key.Scope)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	e := m.entries[key]
+	e := m.lookUp(key)
 	if e == nil {
 		slot, ok := m.freeSlot()
 		if !ok {
@@ -78,8 +115,11 @@ func (m *Map[V]) insert(key Key) *Entry[V] {
 		}
 		// A host is a slice of its URL, which must not be kept alive with it.
 		e = &Entry[V]{Key: Key{strings.Clone(key.Name), strings.Clone(key.Scope), key.Credential}}
-		e.Value = m.make(e.Key)
-		m.entries[e.Key], m.ring[slot] = e, e
+		copy(e.name[:], key.Name)
+		m.init(e.Key, &e.Value)
+		hash := key.hash()
+		e.twin = m.entries[hash]
+		m.entries[hash], m.ring[slot] = e, e
 	}
 	e.holders.Add(1)
 	return e
@@ -93,8 +133,8 @@ func (m *Map[V]) freeSlot() (int, bool) {
 	for range min(evictionScan, len(m.ring)) {
 		slot := m.hand
 		m.hand = (m.hand + 1) % len(m.ring)
-		if e := m.ring[slot]; e.holders.Load() == 0 && m.idle(e.Value) {
-			delete(m.entries, e.Key)
+		if e := m.ring[slot]; e.holders.Load() == 0 && m.idle(&e.Value) {
+			m.unlink(e)
 			return slot, true
 		}
 		// Busy keys tend to have arrived together, so the next in the ring is a poor second guess.
