@@ -70,11 +70,11 @@ func (g *groups[V]) refuse(req *http.Request, key string, retryAfter time.Durati
 	return err
 }
 
-func (g *groups[V]) snapshot(stateOf func(V) transport.State) []transport.State {
+func (g *groups[V]) snapshot(stateOf func(*V) transport.State) []transport.State {
 	entries := g.Entries()
 	states := make([]transport.State, len(entries))
 	for i, entry := range entries {
-		states[i] = stateOf(entry.Value)
+		states[i] = stateOf(&entry.Value)
 	}
 	return states
 }

@@ -53,7 +53,7 @@ func checkMaxInFlight(n int) error { return check.Field("MaxInFlight", n, n > 0,
 // response body ends or is closed, or its context ends. Transports wrapped by one Concurrency share
 // its slots.
 type Concurrency struct {
-	pools       groups[*slotPool]
+	pools       groups[slotPool]
 	limits      queue.Limits
 	maxInFlight atomic.Int64
 }
@@ -63,7 +63,7 @@ func NewConcurrency(cfg ConcurrencyConfig) *Concurrency {
 	check.Must(cfg.Validate())
 	c := &Concurrency{limits: queue.Limits{Layer: concurrencyLayer, MaxWait: cfg.MaxWait, MaxQueue: cfg.MaxQueue}}
 	c.maxInFlight.Store(int64(cfg.MaxInFlight))
-	c.pools = groups[*slotPool]{keyed.New(cfg.MaxKeys, c.newPool, (*slotPool).idle), concurrencyLayer, cfg.Key, cfg.Cost}
+	c.pools = groups[slotPool]{keyed.NewInPlace(cfg.MaxKeys, c.initPool, (*slotPool).idle), concurrencyLayer, cfg.Key, cfg.Cost}
 	c.pools.openSoleKey()
 	return c
 }
@@ -93,7 +93,7 @@ func (c *Concurrency) Snapshot() []transport.State { return c.pools.snapshot((*s
 
 type concurrencyTransport struct {
 	layer.Inner
-	pools *groups[*slotPool]
+	pools *groups[slotPool]
 }
 
 func (t *concurrencyTransport) RoundTrip(req *http.Request) (*http.Response, error) {
@@ -110,7 +110,7 @@ func (t *concurrencyTransport) RoundTripGated(req *http.Request, gate layer.Gate
 	if cost == 0 {
 		return t.SendGated(req, gate)
 	}
-	pool := entry.Value
+	pool := &entry.Value
 	admission, err := pool.Admit(req, cost, gate)
 	if err != nil {
 		return nil, err
@@ -143,11 +143,10 @@ type slotPool struct {
 	gap       time.Duration
 }
 
-func (c *Concurrency) newPool(key keyed.Key) *slotPool {
-	p := &slotPool{size: &c.maxInFlight}
+func (c *Concurrency) initPool(key keyed.Key, p *slotPool) {
+	p.size = &c.maxInFlight
 	p.Source, p.Limits, p.Key = p, &c.limits, key.Name
 	p.releaseOne = func(error) { p.release(1) }
-	return p
 }
 
 func (p *slotPool) free() float64 { return float64(p.size.Load()) - p.held }

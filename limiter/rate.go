@@ -18,7 +18,7 @@ const rateLayer = "limiter"
 // Limiter holds calls to a configured rate, with a token bucket for each key: in any span of time, a
 // key's calls cost at most rate × time + burst. Transports wrapped by one Limiter share its buckets.
 type Limiter struct {
-	lanes   groups[*lane]
+	lanes   groups[lane]
 	limits  queue.Limits
 	size    atomic.Pointer[bucketSize]
 	keyRate func(key string) (rate, burst float64)
@@ -37,7 +37,7 @@ func New(cfg Config) *Limiter {
 	}
 	size := sizeOf(cfg.Rate, cfg.Burst)
 	l.size.Store(&size)
-	l.lanes = groups[*lane]{keyed.New(cfg.MaxKeys, l.newLane, (*lane).idle), rateLayer, cfg.Key, cfg.Cost}
+	l.lanes = groups[lane]{keyed.NewInPlace(cfg.MaxKeys, l.initLane, (*lane).idle), rateLayer, cfg.Key, cfg.Cost}
 	l.lanes.openSoleKey()
 	return l
 }
@@ -57,7 +57,7 @@ func (l *Limiter) SetRate(rate, burst float64) error {
 	size := sizeOf(rate, burst)
 	l.size.Store(&size)
 	for _, entry := range l.lanes.Entries() {
-		ln := entry.Value
+		ln := &entry.Value
 		ln.Lock()
 		if !ln.ownRate {
 			ln.resize(*l.size.Load())
@@ -109,12 +109,12 @@ func (l *Limiter) admit(req *http.Request, gate layer.Gate) (queue.Admission, er
 		return queue.Admission{}, err
 	}
 	defer entry.Release()
-	if err := l.applyKeyRate(entry.Value, key); err != nil {
+	if err := l.applyKeyRate(&entry.Value, key); err != nil {
 		return queue.Admission{}, l.lanes.refuse(req, key, 0, err)
 	}
 	switch {
 	case l.fleet != nil:
-		return l.fleet.admit(req, entry.Value, cost, gate)
+		return l.fleet.admit(req, &entry.Value, cost, gate)
 	case cost == 0:
 		return queue.Admission{}, nil
 	}
@@ -149,14 +149,13 @@ type lane struct {
 	stock   *stock // nil without a Store
 }
 
-func (l *Limiter) newLane(key keyed.Key) *lane {
+func (l *Limiter) initLane(key keyed.Key, ln *lane) {
 	size := l.size.Load()
-	ln := &lane{bucket: bucket.New(size.rate, size.burst)}
+	ln.bucket = bucket.New(size.rate, size.burst)
 	ln.Source, ln.Limits, ln.Key = ln, &l.limits, key.Name
 	if l.fleet != nil {
 		ln.stock = new(stock)
 	}
-	return ln
 }
 
 func (ln *lane) Take(now time.Time, cost float64, _ bool) time.Duration {
