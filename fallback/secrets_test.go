@@ -93,7 +93,7 @@ func TestSecretsStayAtTheirOrigin(t *testing.T) {
 	}, "HOME", "Authorization")
 	last.expect(t, 1, []string{"POST /a%2Fb?q=shoes&page_token=2 "}, "HOME", "Authorization", "AWAY", "X-Region")
 	for _, u := range []*url.URL{resp.Request.URL, {Scheme: "http", Host: "HOME.example"}} {
-		if cookies := fmt.Sprint(jar.Cookies(u)); resp.StatusCode != 200 || strings.Contains(cookies, "LAST") {
+		if cookies := fmt.Sprint(jar.Cookies(u)); resp.StatusCode != http.StatusOK || strings.Contains(cookies, "LAST") {
 			t.Errorf("status %d, and the jar has %s", resp.StatusCode, cookies)
 		}
 	}
@@ -115,7 +115,7 @@ func TestRedirectsStayWithTheirTarget(t *testing.T) {
 	home.expect(t, 1, nil)
 	away.expect(t, 2, []string{"Api-Key: AWAY", "ORDER!"}, "HOME", "Authorization")
 	storage.expect(t, 1, []string{"sig=STORAGE"}, "HOME", "Authorization", "AWAY", "X-Region")
-	if got := fallback.AnswerOf(resp.Header); resp.StatusCode != 429 || got != (fallback.Answer{Target: "away", Degraded: true}) {
+	if got := fallback.AnswerOf(resp.Header); resp.StatusCode != http.StatusTooManyRequests || got != (fallback.Answer{Target: "away", Degraded: true}) {
 		t.Errorf("%d from %+v", resp.StatusCode, got)
 	}
 }
@@ -136,7 +136,7 @@ func TestOtherURLsPassThrough(t *testing.T) {
 	defer client.CloseIdleConnections()
 	for _, u := range []string{other.URL + "/v1/x", home.URL + "/v10/x", home.URL + "/token"} {
 		resp, err := client.Get(u)
-		if err != nil || resp.StatusCode != 429 || fallback.AnswerOf(resp.Header) != (fallback.Answer{}) {
+		if err != nil || resp.StatusCode != http.StatusTooManyRequests || fallback.AnswerOf(resp.Header) != (fallback.Answer{}) {
 			t.Fatalf("%s: %v, %v", u, resp, err)
 		}
 		resp.Body.Close()
