@@ -43,11 +43,8 @@ type Answer struct {
 	opening           Failure
 }
 
-// NewAnswer returns a reader for the answer to c, or nil if its headers say that it is compressed.
+// NewAnswer returns a reader for the answer to c, which came with the headers h.
 func NewAnswer(c *Call, h http.Header) *Answer {
-	if IsEncoded(h) {
-		return nil
-	}
 	media, _, _ := mime.ParseMediaType(h.Get("Content-Type"))
 	a := &Answer{api: c.API, blank: true}
 	// SDKs read a stream as events whatever its label, and some servers give it none.

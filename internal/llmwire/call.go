@@ -59,7 +59,7 @@ func Parse(e Endpoint, u *url.URL, body []byte) (*Call, bool) {
 			size.addField(key.Str, value)
 		}
 	}
-	if !e.model.empty() {
+	if e.ModelIsInURL() {
 		c.Model = strings.Clone(e.modelIn(u))
 	}
 	c.MaxOutput = min(c.MaxOutput*max(1, choices), MaxCount)
@@ -90,14 +90,14 @@ func lasts(field string, value gjson.Result) bool {
 }
 
 // CanChangeModel reports whether the request has a place for the model.
-func (c *Call) CanChangeModel() bool { return !c.model.empty() || len(c.models) > 0 }
+func (c *Call) CanChangeModel() bool { return c.ModelIsInURL() || len(c.models) > 0 }
 
 // WithModel returns the call for another model. No other byte of its URL or body differs.
 func (c *Call) WithModel(model string) *Call {
 	if model == c.Model {
 		return c
 	}
-	if !c.model.empty() {
+	if c.ModelIsInURL() {
 		out := *c
 		out.URL = c.withModel(c.URL, model)
 		out.model.to += len(out.URL.EscapedPath()) - len(c.URL.EscapedPath())

@@ -23,6 +23,9 @@ const (
 	Stateless
 )
 
+// IsMetered reports whether calls to the API run a model and report its usage.
+func (a API) IsMetered() bool { return a != Other && a != Stateless }
+
 // IsOpenAI reports whether the API is one of OpenAI's.
 func (a API) IsOpenAI() bool { return a == Chat || a == Responses || a == Embeddings }
 
@@ -80,6 +83,9 @@ func EndpointOf(req *http.Request) Endpoint {
 	}
 	return Endpoint{}
 }
+
+// ModelIsInURL reports whether the path names the model. If it does, the body's is ignored.
+func (e Endpoint) ModelIsInURL() bool { return !e.model.empty() }
 
 func (e Endpoint) modelIn(u *url.URL) string {
 	model, _ := url.PathUnescape(u.EscapedPath()[e.model.from:e.model.to]) // an escaped path is well formed
