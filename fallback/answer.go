@@ -7,14 +7,16 @@ import (
 	"io"
 	"net/http"
 	"sync/atomic"
+
+	"github.com/steady/steady/internal/layer"
 )
 
 // LastResort is the [Answer.Target] of an answer that [Config.LastResort] made.
-const LastResort = "last-resort"
+const LastResort = layer.LastResort
 
 // An answer's origin travels in its headers, which SDKs expose and caches keep.
 const (
-	targetHeader   = "Steady-Target"
+	targetHeader   = layer.TargetHeader
 	degradedHeader = "Steady-Degraded"
 )
 

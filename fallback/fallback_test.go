@@ -13,7 +13,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/steady/steady"
 	"github.com/steady/steady/fallback"
+	"github.com/steady/steady/idem"
 	"github.com/steady/steady/limiter"
 	"github.com/steady/steady/transport"
 )
@@ -247,6 +249,28 @@ func TestBadConfig(t *testing.T) {
 			if err == nil || !strings.Contains(err.Error(), field) || strings.Contains(err.Error(), "hunter2") {
 				t.Errorf("want %s, and no secret, in: %v", field, err)
 			}
+		}
+	}
+}
+
+func TestLastResortIsNotReplayedAfterTheOutage(t *testing.T) {
+	for _, down := range []server{refusesConnections, losesReplies} {
+		base := hosts{"a": down}
+		rt := steady.Chain(base, idem.NewDedupe(idem.DedupeConfig{FromContent: true}), fallback.New(fallback.Config{LastResort: sorry}))
+		ask := func() string {
+			req, _ := http.NewRequestWithContext(transport.WithRepeatable(t.Context(), transport.RepeatAnywhere), http.MethodPost, "http://a/x", nil)
+			resp, err := rt.RoundTrip(req)
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer resp.Body.Close()
+			text, _ := io.ReadAll(resp.Body)
+			return string(text)
+		}
+		during := ask()
+		base["a"] = answers(200, "real")
+		if after := ask(); during != "sorry" || after != "real" {
+			t.Errorf("%q during the outage, and %q after it", during, after)
 		}
 	}
 }

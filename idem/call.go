@@ -74,7 +74,7 @@ func (c *call) send(next http.RoundTripper, l *lease) (*http.Response, error) {
 		end = nil
 	case !outcome.MayHaveRun: // the doubt that this call took over still stands
 		end, outcome.MayHaveRun = l.inDoubt(c.seen.status), true
-	case isAnswer(status) && resp.ContentLength <= c.cfg.MaxAnswer:
+	case isAnswer(status) && !layer.IsLastResort(resp) && resp.ContentLength <= c.cfg.MaxAnswer:
 		resp, recording = recordAnswer(resp, l), true
 	default:
 		end = l.inDoubt(status)
