@@ -1,0 +1,34 @@
+MODULES  := . lab
+GOLANGCI := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+APIDIFF  := golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
+MODULE   := github.com/steady/steady
+BASELINE := .ci/api.export
+
+# The race detector needs cgo, which Go turns off where there is no C compiler.
+RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
+
+.PHONY: test lint vet api api-baseline figures
+
+test:
+	@for module in $(MODULES); do go test -C $$module $(RACE) -timeout 30m $(TESTFLAGS) ./... || exit 1; done
+	@command -v redis-server >/dev/null || echo "Skipped the Redis tests: put redis-server on the PATH (apt-get install redis-server, brew install redis) and run make test again."
+	@command -v promtool >/dev/null || echo "Skipped the alert and dashboard tests: put promtool on the PATH (apt-get install prometheus, brew install prometheus) and run make test again."
+
+lint:
+	GOBIN=$(CURDIR)/bin go install $(GOLANGCI)
+	@for module in $(MODULES); do (cd $$module && $(CURDIR)/bin/golangci-lint run ./...) || exit 1; done
+
+vet:
+	@for module in $(MODULES); do go vet -C $$module ./... && go mod tidy -C $$module -diff || exit 1; done
+	@for target in windows/amd64 darwin/arm64 linux/386; do echo "go vet for $$target"; GOOS=$${target%/*} GOARCH=$${target#*/} go vet ./... || exit 1; done
+
+# apidiff exits with 0 whatever it finds, so its output is the verdict.
+api:
+	@breaks=$$(go run $(APIDIFF) -m -incompatible $(BASELINE) $(MODULE)) && test -z "$$breaks" || { echo "$$breaks"; echo "This change would break programs."; exit 1; }
+
+api-baseline:
+	GOFLAGS=-trimpath go run $(APIDIFF) -m -w $(BASELINE) $(MODULE)
+
+# One package at a time, so that no measurement shares the machine with another.
+figures:
+	@for module in $(MODULES); do STEADY_FIGURES=$(CURDIR) go test -C $$module -p 1 -count 1 -timeout 60m -run '^TestFigure' ./... || exit 1; done
