@@ -1,6 +1,8 @@
 package limiter
 
 import (
+	"context"
+	"errors"
 	"net/http"
 	"slices"
 	"sync/atomic"
@@ -9,6 +11,7 @@ import (
 	"github.com/steady/steady/internal/check"
 	"github.com/steady/steady/internal/keyed"
 	"github.com/steady/steady/internal/layer"
+	"github.com/steady/steady/internal/learn"
 	"github.com/steady/steady/internal/queue"
 	"github.com/steady/steady/internal/quota"
 	"github.com/steady/steady/internal/signal"
@@ -65,75 +68,81 @@ func (t *adaptiveTransport) RoundTrip(req *http.Request) (*http.Response, error)
 }
 
 func (t *adaptiveTransport) RoundTripGated(req *http.Request, gate layer.Gate) (*http.Response, error) {
-	var admission queue.Admission
 	if t.adaptive.signalled.Load() {
 		if entry := t.adaptive.accounts.Find(accountKey(req)); entry != nil {
 			defer entry.Release()
-			req = layer.TrackWaits(req)
-			var err error
-			if admission, err = entry.Value.Admit(req, 1, gate); err != nil {
-				return nil, err
-			}
+			return t.sendPaced(layer.TrackWaits(req), gate, entry.Value)
 		}
 	}
 	resp, err := t.SendLast(req, gate)
+	if err == nil && (resp.StatusCode >= http.StatusBadRequest || len(t.adaptive.cfg.Dialects) > 0 || quota.Stated(resp.Header) ||
+		t.adaptive.signalled.Load()) {
+		t.adaptive.hearUnpaced(req, resp)
+	}
+	return resp, err
+}
+
+func (t *adaptiveTransport) sendPaced(req *http.Request, gate layer.Gate, acct *account) (*http.Response, error) {
+	call := pacedCall{endpoint: learn.EndpointOf(req.Method, req.URL.Path)}
+	track := acct.trackOf(call.endpoint)
+	admission, err := track.Admit(req, 1, gate)
 	if err != nil {
+		return nil, err
+	}
+	call.begin(track, admission.At)
+	defer call.end()
+
+	resp, err := t.SendLast(req, gate)
+	if err != nil {
+		if errors.Is(req.Context().Err(), context.DeadlineExceeded) {
+			track.timedOut(time.Since(admission.At))
+		}
 		return nil, admission.Blame(req.Context(), err)
 	}
 	var room [quota.MaxReadings]quota.Reading
-	_ = appendReadings(room[:0], resp.Header, t.adaptive.cfg.Dialects)
-	if v := signal.Read(resp); v.Wait > 0 && (v.Kind == signal.Throttled || v.Kind == signal.Overloaded) {
-		t.adaptive.signalled.Store(true)
-		if entry := t.adaptive.accounts.Acquire(accountKey(req)); entry != nil {
-			defer entry.Release()
-			entry.Value.pause(min(v.Wait, 5*time.Minute))
-		}
-	}
+	heard := t.adaptive.listen(resp, room[:0])
+	acct.hear(req, &call, &heard)
 	return resp, nil
+}
+
+// hearUnpaced takes in the answer to a call that left before anything was known of its account. The
+// account is opened if the answer signals a limit.
+func (a *Adaptive) hearUnpaced(req *http.Request, resp *http.Response) {
+	var room [quota.MaxReadings]quota.Reading
+	heard := a.listen(resp, room[:0])
+	var entry *keyed.Entry[*account]
+	if heard.Refused || heard.Pause > 0 || len(heard.Readings) > 0 {
+		a.signalled.Store(true)
+		entry = a.accounts.Acquire(accountKey(req))
+	} else if a.signalled.Load() {
+		entry = a.accounts.Find(accountKey(req))
+	}
+	if entry != nil {
+		defer entry.Release()
+		entry.Value.hear(req, &pacedCall{endpoint: learn.EndpointOf(req.Method, req.URL.Path)}, &heard)
+	}
+}
+
+// answer is what a response says of the quota.
+type answer struct {
+	learn.Answer
+	global bool // the pause covers every endpoint
+}
+
+func (a *Adaptive) listen(resp *http.Response, room []quota.Reading) answer {
+	v := signal.Read(resp)
+	heard := answer{global: v.Global || v.Kind == signal.Overloaded}
+	if v.Kind == signal.Spent || v.Kind == signal.Oversized {
+		return heard // no wait would clear it, so it holds nobody back
+	}
+	heard.Readings = appendReadings(room, resp.Header, a.cfg.Dialects)
+	heard.Passed, heard.Refused = resp.StatusCode < http.StatusBadRequest, v.Kind == signal.Throttled
+	if heard.Refused || v.Kind == signal.Overloaded {
+		heard.Pause = v.Wait
+	}
+	return heard
 }
 
 func accountKey(req *http.Request) keyed.Key {
 	return keyed.Key{Name: transport.ByHost(req), Scope: transport.Scope(req.Context()), Credential: keyed.Credential(req)}
-}
-
-type account struct {
-	queue.Queue
-	until time.Time
-}
-
-func (a *Adaptive) newAccount(key keyed.Key) *account {
-	c := &account{}
-	c.Source, c.Limits, c.Key = c, &a.limits, key.String()
-	return c
-}
-
-func (c *account) Take(now time.Time, _ float64, _ bool) time.Duration {
-	return max(0, c.until.Sub(now))
-}
-
-func (c *account) Forecast(now time.Time, _, _ float64) queue.Forecast {
-	return queue.Forecast{Certain: max(0, c.until.Sub(now))}
-}
-
-func (c *account) pause(d time.Duration) {
-	c.Lock()
-	defer c.Unlock()
-	if until := time.Now().Add(d); until.After(c.until) {
-		c.until = until
-	}
-}
-
-func (c *account) idle() bool {
-	c.Lock()
-	defer c.Unlock()
-	return time.Until(c.until) <= 0
-}
-
-func (c *account) appendStates(states []transport.State, host string) []transport.State {
-	c.Lock()
-	defer c.Unlock()
-	return append(states, transport.State{
-		Layer: adaptiveLayer, Key: c.Key, Host: host, Remaining: -1,
-		Queued: c.Len(), MaxQueue: c.Limits.Capacity(), RetryAfter: max(0, time.Until(c.until)),
-	})
 }

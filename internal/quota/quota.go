@@ -79,11 +79,7 @@ func (r Reading) Rate() float64 {
 // negative or absurd, and all those of a response from a cache. Given room in dst, it does not
 // allocate for well-formed headers.
 func Append(dst []Reading, h http.Header) []Reading {
-	// One pass over the names costs less than looking up each dialect's.
-	var found dialects
-	for name := range h {
-		found |= dialectOf(name)
-	}
+	found := dialectsIn(h)
 	if found == 0 || IsCached(h) {
 		return dst
 	}
@@ -102,6 +98,17 @@ func Append(dst []Reading, h http.Header) []Reading {
 		dst = appendIETF(dst, h, most)
 	}
 	return dst
+}
+
+// Stated reports whether h has the headers of any dialect. It spares a caller the room for Append.
+func Stated(h http.Header) bool { return dialectsIn(h) != 0 }
+
+// dialectsIn makes one pass over the names, which costs less than looking up each dialect's.
+func dialectsIn(h http.Header) (found dialects) {
+	for name := range h {
+		found |= dialectOf(name)
+	}
+	return found
 }
 
 // IsCached reports whether a cache says that it served the response.

@@ -1,0 +1,57 @@
+package learn
+
+import (
+	"cmp"
+	"math"
+	"time"
+
+	"github.com/steady/steady/internal/quota"
+)
+
+// bucket follows a quota that refills all the time.
+type bucket struct {
+	rate float64 // units a second
+	at   seconds // when the tank was last refilled
+}
+
+func (b *bucket) advance(t *tank, now seconds) {
+	if now > b.at {
+		t.refill(b.rate * (now - b.at))
+		b.at = now
+	}
+}
+
+// learn takes the rate and the depth from a reading. fullest is the most that has been seen to
+// remain. The limit is not the depth: a server may advertise a minute's and enforce it by the second.
+func (b *bucket) learn(t *tank, s *sample, fullest float64) {
+	limit := cmp.Or(s.Limit, t.size)
+	b.rate = limit / cmp.Or(s.Period, time.Minute).Seconds()
+	if s.Reset == quota.NoReset {
+		return
+	}
+	// What is missing comes back by the reset, which bounds the rate whatever the period is.
+	least, most := s.untilReset()
+	if used := s.Limit - s.Remaining; used > 0 && least > 0 {
+		b.rate = min(b.rate, used/least)
+	}
+	b.rate = max(b.rate, (fullest-s.Remaining)/most)
+	if s.Remaining > 0 { // an empty bucket may be overdrawn
+		t.size = max(t.size, min(limit, s.Remaining+b.rate*least))
+	}
+}
+
+// jitter is how much sooner than planned a call may reach the server.
+const jitter seconds = 0.05
+
+// loneReserve is what a client with the quota to itself leaves unspent.
+func (b *bucket) loneReserve(size float64) float64 { return min((size-1)/2, 1+jitter*b.rate) }
+
+// sharedReserve is what a client among strangers leaves unspent, for what they send unseen. One with
+// a small share, and so a high charge, leaves less. It is served first, which evens the shares out.
+func (b *bucket) sharedReserve(size, charge float64, latency seconds) float64 {
+	common := min((size-1)*0.7, max(0.03*size, b.rate*latency, 16))
+	return common * math.Pow(max(1, charge), -0.25)
+}
+
+// weightedReserve leaves room for a call that costs more than the mean.
+func weightedReserve(size float64) float64 { return size / 10 }

@@ -1,0 +1,44 @@
+package learn
+
+import "math"
+
+const (
+	// The mean is taken over at least this many sends and this long.
+	chargeSends         = 12
+	chargeSpan  seconds = 2
+	// A request is charged no more than maxCharge, so that a light user of a busy quota can still
+	// send a burst, and no less than minCharge, where the server counts few of its requests.
+	minCharge, maxCharge = 0.01, 128
+)
+
+// charge estimates how far the quota falls for each call that this client sends. Among eight equal
+// replicas that is eight requests, and a client that charges itself so keeps to its share. On a quota
+// of tokens it is also multiplied by the mean cost of a call.
+type charge struct {
+	drained, sends float64 // both fade with age
+	doubt          float64 // how much of drained may be owed to rounding and reordering
+}
+
+// add records that the quota fell by drained, refill aside, while sends calls were sent in elapsed.
+func (c *charge) add(drained, sends, near float64, elapsed, latency seconds) {
+	keep := math.Exp(-min(sends/chargeSends, elapsed/max(chargeSpan, 4*latency)))
+	c.drained = c.drained*keep + drained
+	c.sends = c.sends*keep + sends
+	c.doubt = max(c.doubt*keep, 2+2*near)
+}
+
+// perRequest is the charge on a quota of requests: 1, until the difference is beyond doubt.
+func (c *charge) perRequest() float64 {
+	if math.Abs(c.drained-c.sends) <= c.doubt {
+		return 1
+	}
+	return min(max(c.drained/c.sends, minCharge), maxCharge)
+}
+
+// weighted is the charge on a quota of which a call spends many units.
+func (c *charge) weighted() float64 {
+	if c.sends == 0 {
+		return 1
+	}
+	return max(c.drained/c.sends, minCharge)
+}

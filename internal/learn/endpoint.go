@@ -1,0 +1,42 @@
+package learn
+
+import (
+	"hash/maphash"
+	"strings"
+)
+
+// Endpoint stands for a method and a path, with the ids in the path left out.
+type Endpoint struct {
+	// Route covers the method and the whole path.
+	Route uint64
+	// Family covers the first telling segment, such as "repos". It groups the paths whose ids are
+	// words, and so cannot be told from the rest of the path.
+	Family uint64
+}
+
+var seed = maphash.MakeSeed()
+
+// EndpointOf returns the Endpoint of a request.
+func EndpointOf(method, path string) Endpoint {
+	e := Endpoint{Route: maphash.String(seed, method)}
+	for segment := range strings.SplitSeq(path, "/") {
+		var sum uint64
+		if segment == "" || segment == "api" || segment == "rest" {
+			continue
+		}
+		if !isID(segment) {
+			sum = maphash.String(seed, segment)
+		}
+		e.Route = e.Route*31 + sum
+		if e.Family == 0 {
+			e.Family = sum
+		}
+	}
+	return e
+}
+
+// isID also takes a version, such as "v1", for an id, which does no harm.
+func isID(segment string) bool {
+	const longestWord = 32
+	return len(segment) > longestWord || strings.ContainsAny(segment, "0123456789@")
+}
