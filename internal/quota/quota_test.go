@@ -61,6 +61,8 @@ var samples = []struct {
 		[]Reading{{Name: "x-ratelimit", Resource: "abcd", Limit: 5, Remaining: 1, Reset: 1500 * ms, Grain: 10 * ms}}},
 	{"OpenRouter", dated + "X-RateLimit-Remaining: 3\nX-RateLimit-Reset: 1000000002500",
 		[]Reading{{Name: "x-ratelimit", Remaining: 3, Reset: 2500 * ms, Grain: ms}}},
+	{"the clock of testing/synctest", "Date: Sat, 01 Jan 2000 00:00:00 GMT\nX-RateLimit-Remaining: 3\nX-RateLimit-Reset: 946684830",
+		[]Reading{{Name: "x-ratelimit", Remaining: 3, Reset: 30 * sec, Grain: sec}}},
 	{"an HTTP date", dated + "X-Rate-Limit-Remaining: 3\nX-Rate-Limit-Reset: Sun, 09 Sep 2001 01:46:45 GMT",
 		[]Reading{{Name: "x-rate-limit", Remaining: 3, Reset: 5 * sec, Grain: sec}}},
 	{"Shopify", "X-Shopify-Shop-Api-Call-Limit: 32/40",

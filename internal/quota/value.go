@@ -47,8 +47,8 @@ func serverNow(h http.Header) time.Time {
 
 // A count of seconds or milliseconds since 1970 is told from a wait by its size.
 const (
-	epochSeconds = 1e9
-	epochMillis  = 1e12
+	epochSeconds = 1e8 // as a wait, three years
+	epochMillis  = 1e11
 )
 
 // setReset reads a reset in any of its forms: seconds to wait, a duration such as "6m0s", seconds or
