@@ -84,6 +84,11 @@ func (c *call) send(req *http.Request, v *visit, limit time.Duration) (*http.Req
 		r.reason = judgeError(c.req.Context(), r.err)
 		return sent, r
 	}
+	defer func() {
+		if r.reason == "" { // AlsoFailed has panicked
+			_ = r.resp.Body.Close()
+		}
+	}()
 	v.receive(sent, r.resp)
 	r.reason = judgeAnswer(r.resp, v.hasOwnCredential(), c.alsoFailed)
 	if turn != nil && r.reason.isFailure() {

@@ -164,6 +164,18 @@ func TestFailedAnswerFreesItsSlot(t *testing.T) {
 	}
 }
 
+func TestPanicFreesTheSlot(t *testing.T) {
+	one := limiter.NewConcurrency(limiter.ConcurrencyConfig{MaxInFlight: 1, MaxWait: transport.NoWait})
+	base := one.Wrap(hosts{"a": answers(404, strings.Repeat("x", 1<<20))})
+	defer func() {
+		if recover() == nil || call(t.Context(), t, fallback.New(fallback.Config{}).Wrap(base), "GET", nil).status != 404 {
+			t.Error("want the panic to pass, and the slot to be free")
+		}
+	}()
+	panics := func(*http.Response, []byte) bool { panic("a bug of the user's") }
+	call(t.Context(), t, fallback.New(fallback.Config{AlsoFailed: panics}).Wrap(base), "GET", nil)
+}
+
 func upper(_ context.Context, body []byte) ([]byte, error) {
 	return append(bytes.ToUpper(body), '!'), nil
 }

@@ -1,8 +1,10 @@
 package fallback
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
+	"net/url"
 
 	"github.com/steady/steady/transport"
 )
@@ -13,14 +15,15 @@ import (
 // The client builds it from the caller's first request. So it has the caller's headers, of which
 // net/http holds back only a few, and nothing of the target's.
 func (t *roundTripper) follow(req *http.Request) (*http.Response, error) {
-	earlier := t.visitOf(req.Response)
+	earlier := cmp.Or(t.visitOf(req.Response), replayedVisit(req.Response))
 	if earlier == nil {
 		return t.Next.RoundTrip(req)
 	}
 	v := &visit{Context: req.Context(), layer: t.Layer, target: earlier.target, home: earlier.home}
 	out, err := v.prepareHop(req)
 	if err != nil {
-		return transport.Outcome{MayHaveRun: true}.Record(nil, fmt.Errorf("steady: fallback cannot follow a redirect from %q: %w", v.target.answer.Target, err))
+		err = fmt.Errorf("steady: fallback cannot follow a redirect from %q: %w", v.target.answer.Target, err)
+		return transport.Outcome{MayHaveRun: true}.Record(nil, err)
 	}
 	resp, err := t.Next.RoundTrip(out)
 	if err == nil {
@@ -28,6 +31,16 @@ func (t *roundTripper) follow(req *http.Request) (*http.Response, error) {
 	}
 	v.target.answer.publish(req.Context(), resp)
 	return resp, err
+}
+
+// replayedVisit stands for the visit behind a redirect that came from a store. Only its target's name
+// is known, so that target is taken to be at another origin.
+func replayedVisit(resp *http.Response) *visit {
+	answer := AnswerOf(resp.Header)
+	if answer.Target == "" || resp.Request == nil {
+		return nil
+	}
+	return &visit{target: &target{base: new(url.URL), answer: answer}, home: resp.Request.URL}
 }
 
 func (v *visit) prepareHop(req *http.Request) (*http.Request, error) {

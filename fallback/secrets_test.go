@@ -12,7 +12,9 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/steady/steady"
 	"github.com/steady/steady/fallback"
+	"github.com/steady/steady/idem"
 )
 
 // site is a loopback server that keeps the text of each request.
@@ -143,4 +145,23 @@ func TestOtherURLsPassThrough(t *testing.T) {
 	}
 	other.expect(t, 1, nil, "HOME")
 	away.expect(t, 0, nil)
+}
+
+func TestReplayedRedirectKeepsSecretsHome(t *testing.T) {
+	home, storage := newSite(t, busy), newSite(t, busy)
+	away := newSite(t, func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, storage.URL, http.StatusSeeOther) })
+	client := &http.Client{Transport: steady.Chain(nil, idem.NewDedupe(idem.DedupeConfig{FromContent: true}),
+		fallback.New(fallback.Config{BaseURL: home.URL, Targets: []fallback.Target{{}, awayAt(away)}}))}
+	defer client.CloseIdleConnections()
+	for range 2 {
+		req, _ := http.NewRequest(http.MethodPost, home.URL, nil)
+		req.Header.Set("X-Api-Key", "HOME")
+		resp, err := client.Do(req)
+		if err != nil {
+			t.Fatal(err)
+		}
+		resp.Body.Close()
+	}
+	away.expect(t, 1, nil, "HOME")
+	storage.expect(t, 2, nil, "HOME", "AWAY")
 }
