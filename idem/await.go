@@ -88,14 +88,14 @@ func (c *call) lead(f *flight) (found finding) {
 		}
 	}()
 	c.chooseStore()
-	for {
+	for looks := 1; ; looks++ {
 		if found = c.look(); errors.Is(found.err, ErrStoreDown) {
 			found = c.withoutStore(found.err)
 		}
 		if found != (finding{}) {
 			return found
 		}
-		if c.seenRunning() {
+		if c.seenRunning() || looks > 1 { // a claim that was lost is looked into at once
 			if err := c.wait(nil, min(max(time.Since(c.began)/4, minPoll), maxPoll)); err != nil {
 				return finding{err: err}
 			}

@@ -1,0 +1,185 @@
+package idem_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/steady/steady/idem"
+	"github.com/steady/steady/transport"
+)
+
+func TestSilentHolderLapsesIntoDoubt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		up := &upstream{latency: time.Minute}
+		a, b := twoReplicas(idem.DedupeConfig{}, up)
+		first := begin(a, order(t.Context(), "1"))
+		synctest.Wait()
+		a.down.Store(true)
+		if took := do(b, order(t.Context(), "1")).wantErr(t, idem.ErrOutcomeUnknown, true).took; took.Truncate(time.Second) != 10*time.Second {
+			t.Errorf("the lease lapsed after %v", took)
+		}
+		a.down.Store(false) // it was alive after all, and has no successor
+		first().want(t, "answer 1")
+		do(b, order(t.Context(), "1")).want(t, "answer 1")
+	})
+}
+
+func TestOldHolderCannotTouchItsSuccessor(t *testing.T) {
+	for _, status := range []int{200, 429, 500} {
+		for _, successorTakes := range []time.Duration{time.Second, time.Minute} {
+			synctest.Test(t, func(t *testing.T) {
+				store, cfg := idem.NewMemoryStore(0), idem.DedupeConfig{RepeatWrites: true}
+				old, next, unused := firstGets(respond(status, strings.NewReader("old")), nil), &upstream{latency: successorTakes}, new(upstream)
+				old.latency = 30 * time.Second
+				a := newReplica(store, cfg, old)
+				first := begin(a, order(t.Context(), "1"))
+				synctest.Wait()
+				a.down.Store(true)
+				second := begin(newReplica(store, cfg, next), order(t.Context(), "1"))
+				time.Sleep(20 * time.Second)
+				a.down.Store(false)
+				first().want(t, "old")
+				do(newReplica(store, cfg, unused), order(t.Context(), "1")).want(t, "answer 1")
+				second().want(t, "answer 1")
+				unused.wantSent(t, 0)
+			})
+		}
+	}
+}
+
+func TestHolderRestoresALostRecord(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		up := &upstream{latency: time.Minute}
+		a, b := twoReplicas(idem.DedupeConfig{}, up)
+		begin(a, order(t.Context(), "1"))
+		synctest.Wait()
+		key := a.lastKey.Load().(string)
+		held, _, _ := a.Load(t.Context(), key)
+		if deleted, _ := a.Swap(t.Context(), key, held, nil, 0); !deleted {
+			t.Fatal("the record was not deleted")
+		}
+		time.Sleep(3 * time.Second)
+		do(b, order(t.Context(), "1")).want(t, "answer 1")
+	})
+}
+
+func TestStoreDownRefusesAndRecovers(t *testing.T) {
+	up := new(upstream)
+	a, _ := twoReplicas(idem.DedupeConfig{}, up)
+	ctx, events := watch(t.Context())
+	a.down.Store(true)
+	for range 2 {
+		var refusal *transport.Refusal
+		err := do(a, order(ctx, "1")).wantErr(t, idem.ErrStoreDown, false).err
+		if !errors.As(err, &refusal) || refusal.RetryAfter == 0 || !errors.Is(err, errDown) {
+			t.Errorf("error = %v, want a refusal with its cause and a wait", err)
+		}
+	}
+	a.down.Store(false)
+	do(a, order(ctx, "1")).want(t, "answer 1")
+	if want := "store_down:refuse refusal refusal store_up"; events() != want {
+		t.Errorf("events = %q, want %q", events(), want)
+	}
+}
+
+func TestFailOpenStillSuppressesWithinAProcess(t *testing.T) {
+	a, b := twoReplicas(idem.DedupeConfig{FailOpen: true}, new(upstream))
+	ctx, events := watch(t.Context())
+	a.down.Store(true)
+	do(a, order(ctx, "1")).want(t, "answer 1")
+	do(a, order(ctx, "1")).want(t, "answer 1")
+	a.down.Store(false)
+	do(a, order(ctx, "1")).want(t, "answer 1")
+	do(a, order(ctx, "2")).want(t, "answer 2")
+	do(b, order(t.Context(), "2")).want(t, "answer 2")
+	if want := "store_down:local replay replay store_up"; events() != want {
+		t.Errorf("events = %q, want %q", events(), want)
+	}
+}
+
+func TestKnownDuplicatesWaitOutAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, b := twoReplicas(idem.DedupeConfig{FailOpen: true}, &upstream{latency: 5 * time.Second})
+		begin(a, order(t.Context(), "1"))
+		synctest.Wait()
+		begin(b, order(transport.WithMaxWait(t.Context(), time.Second), "1")) // polls, then leaves
+		synctest.Wait()
+		second := begin(b, order(t.Context(), "1"))
+		b.down.Store(true)
+		time.Sleep(time.Minute)
+		b.down.Store(false)
+		second().want(t, "answer 1")
+	})
+}
+
+func TestLostRepliesOfTheStoreAreHarmless(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, b := twoReplicas(idem.DedupeConfig{}, &upstream{latency: time.Second})
+		a.loseReply.Store(2) // of the claim
+		first := begin(a, order(t.Context(), "1"))
+		time.Sleep(time.Second)
+		a.loseReply.Store(2) // of the answer
+		first().want(t, "answer 1")
+		do(b, order(t.Context(), "1")).want(t, "answer 1")
+
+		a.loseReply.Store(1000) // a claim that is given up is withdrawn
+		do(a, order(t.Context(), "2")).wantErr(t, idem.ErrStoreDown, false)
+		do(b, order(t.Context(), "2")).want(t, "answer 2")
+	})
+}
+
+func TestCallerGetsItsAnswerThoughItCannotBeStored(t *testing.T) {
+	for deadline, want := range map[time.Duration]time.Duration{time.Hour: 2 * time.Second, 1200 * time.Millisecond: 1300 * time.Millisecond} {
+		synctest.Test(t, func(t *testing.T) {
+			a, b := twoReplicas(idem.DedupeConfig{}, &upstream{latency: time.Second})
+			ctx, cancel := context.WithTimeout(t.Context(), deadline)
+			defer cancel()
+			first := begin(a, order(ctx, "1"))
+			synctest.Wait()
+			a.down.Store(true)
+			local := begin(a, order(t.Context(), "1"))
+			if took := first().want(t, "answer 1").took; took != want {
+				t.Errorf("with a deadline of %v the call took %v, want %v", deadline, took, want)
+			}
+			local().want(t, "answer 1")
+			do(b, order(t.Context(), "1")).wantErr(t, idem.ErrOutcomeUnknown, true)
+		})
+	}
+}
+
+func TestBadRecordIsNeverSentOver(t *testing.T) {
+	up := new(upstream)
+	a, _ := twoReplicas(idem.DedupeConfig{FailOpen: true, RepeatWrites: true}, up)
+	do(a, order(t.Context(), "1"))
+	key := a.lastKey.Load().(string)
+	held, _, _ := a.Load(t.Context(), key)
+	_, _ = a.Swap(t.Context(), key, held, held[:len(held)-1], time.Hour)
+	do(a, order(t.Context(), "1")).wantErr(t, idem.ErrBadRecord, true)
+	up.wantSent(t, 1)
+}
+
+// Replicas of two releases must agree on a call's key and payload, or each would send it.
+func TestStoredKeysNeverChange(t *testing.T) {
+	for want, c := range map[string]struct {
+		cfg idem.DedupeConfig
+		req *http.Request
+	}{
+		"b6a51fa485486ebf b08ce5acacfa35aa": {idem.DedupeConfig{}, order(transport.WithTenant(t.Context(), "t"), "1", "Authorization", "Bearer k")},
+		"36c1844b89e272e0 6771a76f76612350": {idem.DedupeConfig{}, order(t.Context(), "", "Idempotency-Key", "x", "Content-Type", "text/plain")},
+		"b9301e4377410f32 4c10ced5ef423999": {idem.DedupeConfig{FromContent: true}, order(t.Context(), "", "Content-Type", "multipart/mixed; boundary=b")},
+	} {
+		a, _ := twoReplicas(c.cfg, new(upstream))
+		do(a, c.req)
+		key := a.lastKey.Load().(string)
+		held, _, _ := a.Load(t.Context(), key)
+		if got := fmt.Sprintf("%.16s %x", key, held[18:26]); got != want || len(key) != 64 {
+			t.Errorf("key and payload begin %q, want %q", got, want)
+		}
+	}
+}
