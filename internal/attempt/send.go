@@ -18,6 +18,12 @@ func Send(next http.RoundTripper, req *http.Request) (*http.Response, error) {
 		req = &w.req
 	}
 	resp, err := next.RoundTrip(req)
+	if err == nil && w != nil && w.connections.Load() > 1 && IsKeyedWrite(req) {
+		// net/http resends a keyed write by itself, and a refusal speaks only for the last copy.
+		if transport.OutcomeOf(resp, nil).Attempts == 1 {
+			return transport.Outcome{Attempts: 1, MayHaveRun: true}.Record(resp, nil)
+		}
+	}
 	if err == nil && resp.StatusCode != http.StatusServiceUnavailable && resp.StatusCode != http.StatusConflict {
 		return resp, nil
 	}
