@@ -142,9 +142,13 @@ func (c *call) look() finding {
 		if c.seen, err = decodeRecord(held); err != nil {
 			return finding{err: err}
 		}
-		if c.seenRunning() && left <= c.seen.tail {
-			c.seen = c.seen.withoutAnswer()
-		}
+	}
+	switch {
+	case !c.seenRunning():
+	case c.isVoid(c.seen):
+		c.seen = nil
+	case left <= c.seen.tail:
+		c.seen = c.seen.withoutAnswer()
 	}
 	if found := judge(c.seen, c.payload, c.repeatable); found != (finding{}) || c.seenRunning() {
 		return found

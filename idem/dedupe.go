@@ -17,7 +17,8 @@ const dedupeLayer = "dedupe"
 type Dedupe struct {
 	rules
 	cfg       DedupeConfig // with its defaults filled in
-	spare     Store        // for FailOpen, and otherwise nil
+	spare     Store        // for LocalOnly, and otherwise nil
+	void      Store        // by holder, this process's leases that did nothing and could not be freed
 	storeDown atomic.Bool
 	flights   flights
 }
@@ -35,9 +36,9 @@ func NewDedupe(cfg DedupeConfig) *Dedupe {
 	if cfg.Store == nil {
 		cfg.Store = NewMemoryStore(0)
 	}
-	d := &Dedupe{rules: newRules(cfg.Header, cfg.FromContent, cfg.Vary, cfg.MaxBody), cfg: cfg}
+	d := &Dedupe{rules: newRules(cfg.Header, cfg.FromContent, cfg.Vary, cfg.MaxBody), cfg: cfg, void: NewMemoryStore(voidBytes)}
 	d.flights.byPayload = map[digest]*flight{}
-	if cfg.FailOpen {
+	if cfg.Outage == LocalOnly {
 		d.spare = NewMemoryStore(0)
 	}
 	return d
@@ -88,8 +89,8 @@ func (d *Dedupe) noteStore(req *http.Request, err error) {
 	e := transport.Event{Kind: transport.EventStoreUp, Layer: dedupeLayer}
 	if down {
 		e.Kind, e.Err, e.Reason = transport.EventStoreDown, err, "refuse"
-		if d.cfg.FailOpen {
-			e.Reason = "local"
+		if d.cfg.Outage == LocalOnly {
+			e.Reason = "local_only"
 		}
 	}
 	transport.Emit(req, e)

@@ -16,6 +16,17 @@ const (
 	maxDuration = 10 * 365 * 24 * time.Hour
 )
 
+// Outage is what a [Dedupe] does while its store fails.
+type Outage int
+
+// The policies for an outage.
+const (
+	// RefuseAll gives [ErrStoreDown] rather than risk a duplicate.
+	RefuseAll Outage = iota
+	// LocalOnly sends calls, and suppresses only the duplicates within this process.
+	LocalOnly
+)
+
 // DedupeConfig says which calls are duplicates, and what becomes of them. Processes that share a
 // Store must agree on Header, FromContent, Vary and MaxBody.
 type DedupeConfig struct {
@@ -39,9 +50,8 @@ type DedupeConfig struct {
 	// RepeatWrites sends a duplicate even if the first call may have run. Set it if a second effect is
 	// acceptable, or if a [Keys] layer beneath sends the key to a server that honours it.
 	RepeatWrites bool
-	// FailOpen sends calls while the Store is down, suppressing only the duplicates within this
-	// process. By default they are refused with [ErrStoreDown].
-	FailOpen bool
+	// Outage is what happens to calls while Store is slow or down. The default is [RefuseAll].
+	Outage Outage
 
 	// Header is where a request carries a key of its own. The default is "Idempotency-Key".
 	Header string
@@ -64,6 +74,7 @@ func (c DedupeConfig) Validate() error {
 		check.NotNegative("MaxAnswer", c.MaxAnswer),
 		check.MaxWait(c.MaxWait),
 		check.NotNegative("MaxQueue", c.MaxQueue),
+		check.Field("Outage", c.Outage, c.Outage == RefuseAll || c.Outage == LocalOnly, "must be RefuseAll or LocalOnly"),
 	}, checkRules(c.Header, c.Vary, c.MaxBody)...)...)
 }
 

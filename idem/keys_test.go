@@ -224,11 +224,11 @@ func TestLongOneShotBodyIsRefused(t *testing.T) {
 func TestValidateNamesEveryBadField(t *testing.T) {
 	err := errors.Join(
 		idem.Config{Header: "a b", Vary: []string{"ok", ""}, MaxBody: -1}.Validate(),
-		idem.DedupeConfig{TTL: transport.Forever, Lease: -time.Second, MaxAnswer: -2, MaxWait: -3, MaxQueue: -4, Header: ":"}.Validate(),
+		idem.DedupeConfig{TTL: transport.Forever, Lease: -time.Second, MaxAnswer: -2, MaxWait: -3, MaxQueue: -4, Outage: 5, Header: ":"}.Validate(),
 	)
 	for _, want := range []string{
 		`idem.Config.Header is "a b"`, `Vary[1] is ""`, "MaxBody is -1", "idem.DedupeConfig.TTL is", "Lease is -1s",
-		"MaxAnswer is -2", "MaxWait is -3ns", "MaxQueue is -4", `DedupeConfig.Header is ":"`,
+		"MaxAnswer is -2", "MaxWait is -3ns", "MaxQueue is -4", "Outage is 5", `DedupeConfig.Header is ":"`,
 	} {
 		if !strings.Contains(err.Error(), want) {
 			t.Errorf("no %q in:\n%v", want, err)

@@ -18,6 +18,7 @@ const (
 	writeGrace = 100 * time.Millisecond
 
 	renewalsPerLease = 4
+	voidBytes        = 4 << 20
 )
 
 // lease is the right to send a key's call. Each of its writes names the record that it replaces, so a
@@ -41,8 +42,8 @@ func (c *call) claim(old []byte) finding {
 	won, err := l.persist(func(ctx context.Context) (bool, error) {
 		return c.store.Swap(ctx, c.key, old, l.stored, c.cfg.Lease+c.cfg.TTL)
 	})
-	if err != nil {
-		l.withdraw(old)
+	if err != nil && c.seen == nil && !errors.Is(err, errStoreFull) { // a claim on a doubt lapses into the same
+		l.withdraw()
 	}
 	if !won {
 		return finding{err: err}
@@ -53,13 +54,23 @@ func (c *call) claim(old []byte) finding {
 	return finding{lease: l}
 }
 
-// withdraw tries once to undo a claim whose fate is not known. A claim on a doubt lapses into the same.
-func (l *lease) withdraw(old []byte) {
-	if len(old) == 0 {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(l.req.Context()), writeGrace)
-		defer cancel()
-		_, _ = l.store.Swap(ctx, l.key, l.stored, nil, 0)
-	}
+// withdraw tries once to undo a claim whose fate is not known.
+func (l *lease) withdraw() {
+	l.markVoid()
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(l.req.Context()), writeGrace)
+	defer cancel()
+	_, _ = l.store.Swap(ctx, l.key, l.stored, nil, 0)
+}
+
+// markVoid notes that the lease's record, if the store has it, stands for a call that did nothing.
+// The key is then free to this process, and in doubt only to others.
+func (l *lease) markVoid() {
+	_, _ = l.void.Swap(l.req.Context(), string(l.own.holder[:]), nil, []byte{1}, l.cfg.Lease+l.cfg.TTL)
+}
+
+func (c *call) isVoid(r *record) bool {
+	mark, _, _ := c.void.Load(c.req.Context(), string(r.holder[:]))
+	return len(mark) > 0
 }
 
 func (l *lease) renew(ctx context.Context) {
@@ -110,7 +121,10 @@ func (l *lease) end(r *record) {
 	if r != nil {
 		next = r.encode()
 	}
-	_, _ = l.persist(func(ctx context.Context) (bool, error) { return l.replace(ctx, next, l.cfg.TTL) })
+	_, err := l.persist(func(ctx context.Context) (bool, error) { return l.replace(ctx, next, l.cfg.TTL) })
+	if err != nil && r == nil {
+		l.markVoid()
+	}
 }
 
 // persist makes a write, through a brief failure of the store or the end of the caller's context.

@@ -88,8 +88,8 @@ func TestStoreDownRefusesAndRecovers(t *testing.T) {
 	}
 }
 
-func TestFailOpenStillSuppressesWithinAProcess(t *testing.T) {
-	a, b := twoReplicas(idem.DedupeConfig{FailOpen: true}, new(upstream))
+func TestLocalOnlyStillSuppressesWithinAProcess(t *testing.T) {
+	a, b := twoReplicas(idem.DedupeConfig{Outage: idem.LocalOnly}, new(upstream))
 	ctx, events := watch(t.Context())
 	a.down.Store(true)
 	do(a, order(ctx, "1")).want(t, "answer 1")
@@ -98,14 +98,14 @@ func TestFailOpenStillSuppressesWithinAProcess(t *testing.T) {
 	do(a, order(ctx, "1")).want(t, "answer 1")
 	do(a, order(ctx, "2")).want(t, "answer 2")
 	do(b, order(t.Context(), "2")).want(t, "answer 2")
-	if want := "store_down:local replay replay store_up"; events() != want {
+	if want := "store_down:local_only replay replay store_up"; events() != want {
 		t.Errorf("events = %q, want %q", events(), want)
 	}
 }
 
 func TestKnownDuplicatesWaitOutAnOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		a, b := twoReplicas(idem.DedupeConfig{FailOpen: true}, &upstream{latency: 5 * time.Second})
+		a, b := twoReplicas(idem.DedupeConfig{Outage: idem.LocalOnly}, &upstream{latency: 5 * time.Second})
 		begin(a, order(t.Context(), "1"))
 		synctest.Wait()
 		begin(b, order(transport.WithMaxWait(t.Context(), time.Second), "1")) // polls, then leaves
@@ -134,6 +134,44 @@ func TestLostRepliesOfTheStoreAreHarmless(t *testing.T) {
 	})
 }
 
+// stalls applies a write and then goes down, as a store does that freezes with the write in its socket.
+type stalls struct {
+	*link
+	armed bool
+}
+
+func (s *stalls) Swap(ctx context.Context, key string, old, next []byte, ttl time.Duration) (bool, error) {
+	swapped, err := s.link.Swap(ctx, key, old, next, ttl)
+	if s.armed {
+		s.armed = false
+		s.down.Store(true)
+		return false, errDown
+	}
+	return swapped, err
+}
+
+func TestProcessFreesItsOwnLeaseThatDidNothing(t *testing.T) {
+	inBubble(t, "never sent", func(t *testing.T) {
+		store := &stalls{link: &link{Store: idem.NewMemoryStore(0)}, armed: true}
+		rt := idem.NewDedupe(idem.DedupeConfig{Store: store}).Wrap(new(upstream))
+		do(rt, order(t.Context(), "1")).wantErr(t, idem.ErrStoreDown, false)
+		store.down.Store(false)
+		do(rt, order(t.Context(), "1")).want(t, "answer 1")
+		do(rt, order(t.Context(), "1")).want(t, "answer 1")
+	})
+	inBubble(t, "turned away", func(t *testing.T) {
+		up := firstGets(respond(http.StatusTooManyRequests, strings.NewReader("later")), nil)
+		up.latency = time.Second
+		a, _ := twoReplicas(idem.DedupeConfig{}, up)
+		first := begin(a, order(t.Context(), "1"))
+		synctest.Wait()
+		a.down.Store(true)
+		first().want(t, "later")
+		a.down.Store(false)
+		do(a, order(t.Context(), "1")).want(t, "answer 2")
+	})
+}
+
 func TestCallerGetsItsAnswerThoughItCannotBeStored(t *testing.T) {
 	for deadline, want := range map[time.Duration]time.Duration{time.Hour: 2 * time.Second, 1200 * time.Millisecond: 1300 * time.Millisecond} {
 		synctest.Test(t, func(t *testing.T) {
@@ -148,6 +186,8 @@ func TestCallerGetsItsAnswerThoughItCannotBeStored(t *testing.T) {
 				t.Errorf("with a deadline of %v the call took %v, want %v", deadline, took, want)
 			}
 			local().want(t, "answer 1")
+			a.down.Store(false)
+			do(a, order(t.Context(), "1")).wantErr(t, idem.ErrOutcomeUnknown, true)
 			do(b, order(t.Context(), "1")).wantErr(t, idem.ErrOutcomeUnknown, true)
 		})
 	}
@@ -155,7 +195,7 @@ func TestCallerGetsItsAnswerThoughItCannotBeStored(t *testing.T) {
 
 func TestBadRecordIsNeverSentOver(t *testing.T) {
 	up := new(upstream)
-	a, _ := twoReplicas(idem.DedupeConfig{FailOpen: true, RepeatWrites: true}, up)
+	a, _ := twoReplicas(idem.DedupeConfig{Outage: idem.LocalOnly, RepeatWrites: true}, up)
 	do(a, order(t.Context(), "1"))
 	key := a.lastKey.Load().(string)
 	held, _, _ := a.Load(t.Context(), key)
