@@ -68,9 +68,19 @@ func (b *budget) need(now time.Time, cost float64, queued bool) float64 {
 	return min(need, limit)
 }
 
+func (b *budget) noteTurnedAway(cost float64) {
+	b.Lock()
+	defer b.Unlock()
+	now := time.Now()
+	b.turnedAway = fading{max(cost, b.turnedAway.at(now)), now, 10 * time.Minute}
+}
+
 // Take implements [queue.Source].
 func (b *budget) Take(now time.Time, cost float64, queued bool) time.Duration {
 	if b.inForce(now) {
+		if b.bucket.Full(now) && b.Len() == 0 {
+			b.turnedAway = fading{} // the overload is over
+		}
 		wait := b.bucket.Wait(now, b.held+b.need(now, cost, queued))
 		if b.mirror != nil {
 			wait = min(max(wait, b.mirror.pause(now)), b.mirror.staleAt.Sub(now))
@@ -120,17 +130,18 @@ func (b *budget) state(now time.Time, host string) transport.State {
 	}
 }
 
-// fading is an amount that shrinks by a factor of e each minute.
+// fading is an amount that shrinks by a factor of e in each span.
 type fading struct {
 	amount float64
 	since  time.Time
+	span   time.Duration
 }
 
 func (f fading) at(now time.Time) float64 {
 	if f.amount == 0 {
 		return 0
 	}
-	return f.amount * math.Exp(-max(0, now.Sub(f.since).Minutes()))
+	return f.amount * math.Exp(-max(0, now.Sub(f.since).Seconds())/f.span.Seconds())
 }
 
 // serviceTime follows how long answers take to begin, as TCP follows a round trip.

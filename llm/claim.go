@@ -87,13 +87,6 @@ func (c *claim) await(req *http.Request, gate layer.Gate) (all queue.Admission, 
 	return all, nil
 }
 
-func (b *budget) noteTurnedAway(cost float64) {
-	b.Lock()
-	defer b.Unlock()
-	now := time.Now()
-	b.turnedAway = fading{max(cost, b.turnedAway.at(now)), now}
-}
-
 func (c *claim) dropUnlessSent() {
 	if !c.sentAt.IsZero() {
 		return
@@ -185,6 +178,9 @@ func (c *claim) settle(end ending) {
 		return
 	}
 	api := c.job.call.API
+	// OpenAI charges for the calls that it rejects. Elsewhere a 429 shows that the bucket is ahead of
+	// the provider's, and keeping the charge brings it back.
+	mayBeCharged := !end.free || end.status != 0 && api.IsOpenAI() || end.status == http.StatusTooManyRequests
 	c.each(func(s *stake, now time.Time) {
 		used := usedOf(api, end.Usage, s.unit)
 		switch {
@@ -192,7 +188,7 @@ func (c *claim) settle(end ending) {
 			s.firm.add(s.charge.tokens, used)
 		case end.Complete:
 			s.loose.add(s.charge.tokens, used)
-		case !end.free || end.rejected && api.IsOpenAI(): // OpenAI charges for the calls that it rejects
+		case mayBeCharged:
 			used = max(used, s.cost)
 		}
 		s.inFlight = max(0, s.inFlight-s.cost)

@@ -50,8 +50,8 @@ type ending struct {
 	llmwire.Result
 	// free is set if there is proof that no model ran.
 	free bool
-	// rejected is set if the answer was an error, which is seldom billed.
-	rejected bool
+	// status is that of an answer that was not a success, and so is seldom billed. Otherwise it is 0.
+	status int
 }
 
 // entryOf prices one attempt. It also returns what to count against the cap.
@@ -81,7 +81,7 @@ func (l *ledger) entryOf(j *job, end ending) (e entry, spent exact) {
 	case !priced:
 		e.Unknown, e.Unpriced = 1, 1
 	}
-	if !end.Complete && !end.rejected {
+	if !end.Complete && end.status == 0 {
 		u.Input, u.Output = cmp.Or(u.Input, j.input), max(u.Output, j.output())
 	}
 	return e, price.of(u)

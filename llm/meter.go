@@ -104,8 +104,7 @@ func (r *run) gaveUp() bool {
 // now and watch returns nil.
 func (r *run) watch(resp *http.Response) *meteredBody {
 	if resp.StatusCode < http.StatusOK || resp.StatusCode >= http.StatusMultipleChoices {
-		failed := resp.StatusCode >= http.StatusBadRequest
-		r.end(ending{Result: llmwire.Result{Failed: failed}, rejected: true, free: !failed || !transport.OutcomeOf(resp, nil).MayHaveRun})
+		r.end(endingOf(resp))
 		return nil
 	}
 	if r.job.call == nil || resp.Body == nil || llmwire.IsEncoded(resp.Header) {
@@ -115,6 +114,12 @@ func (r *run) watch(resp *http.Response) *meteredBody {
 	body := &meteredBody{source: resp.Body, run: r, answer: llmwire.NewAnswer(r.job.call, resp.Header)}
 	resp.Body = body
 	return body
+}
+
+// endingOf is the ending of an answer that is not a success.
+func endingOf(resp *http.Response) ending {
+	failed := resp.StatusCode >= http.StatusBadRequest
+	return ending{Result: llmwire.Result{Failed: failed}, status: resp.StatusCode, free: !failed || !transport.OutcomeOf(resp, nil).MayHaveRun}
 }
 
 // meteredBody ends its attempt at EOF, at an error or at Close, whichever comes first. Close may be
@@ -154,9 +159,8 @@ func (b *meteredBody) end(err error) {
 	whole := errors.Is(err, io.EOF)
 	end := ending{Result: b.answer.Result(whole)}
 	end.Failed = end.Failed || err != nil && !whole && !b.run.gaveUp()
-	if failure, _ := b.answer.Opening(); failure.Status != 0 {
-		end.rejected = true
-		end.free = !end.Complete && !transport.OutcomeOf(&http.Response{StatusCode: failure.Status}, nil).MayHaveRun
+	if failure, _ := b.answer.Opening(); failure.Status != 0 && !end.Complete {
+		end = endingOf(&http.Response{StatusCode: failure.Status})
 	}
 	b.run.end(end)
 	b.run = nil

@@ -85,7 +85,7 @@ func (m *mirror) read(now time.Time, send mark, limit, remaining float64, thrott
 	case fresh:
 		unexplained += max(0, levelAt(send)) - remaining
 	}
-	m.unexplained = fading{min(max(0, unexplained), limit), now}
+	m.unexplained = fading{min(max(0, unexplained), limit), now, time.Minute}
 	m.remaining, m.basis, m.staleAt = remaining, send, now.Add(staleAfter)
 	m.setPace(now, limit)
 
