@@ -6,7 +6,6 @@ import (
 
 	"github.com/steady/steady/internal/layer"
 	"github.com/steady/steady/internal/llmwire"
-	"github.com/steady/steady/internal/reqbody"
 	"github.com/steady/steady/transport"
 )
 
@@ -60,10 +59,7 @@ func (t *describerTransport) RoundTrip(req *http.Request) (*http.Response, error
 		return layer.Refuse(req, refusal)
 	}
 	if t.streamUsage && call != nil {
-		if asking := call.WithStreamUsage(); asking != call {
-			_ = req.Body.Close()
-			req = reqbody.With(req, asking.Body)
-		}
+		req = rewrite(req, call, call.WithStreamUsage())
 	}
 	return t.Next.RoundTrip(req)
 }

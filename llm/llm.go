@@ -43,9 +43,9 @@ func New(cfg Config) *Stack {
 
 	stack := cfg.Stack
 	stack.PerCall = slices.Concat(
-		[]transport.Middleware{recogniser{reader}}, // first, since dedupe and fallback ask what is repeatable
+		[]transport.Middleware{newPlanner(cfg, reader)},
 		stack.PerCall,
-		[]transport.Middleware{newChooser(cfg, reader, names), &describer{reader, names, ledger, cfg.Estimate, cfg.StreamUsage}},
+		[]transport.Middleware{newModelFallback(cfg, reader, names), &describer{reader, names, ledger, cfg.Estimate, cfg.StreamUsage}},
 	)
 	stack.Adaptive.RequestsOnly = true
 	stack.Limits = slices.Concat(stack.Limits, []transport.Middleware{newQuotas(cfg)})

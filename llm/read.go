@@ -5,7 +5,6 @@ import (
 	"io"
 	"net/http"
 
-	"github.com/steady/steady/internal/layer"
 	"github.com/steady/steady/internal/llmwire"
 	"github.com/steady/steady/internal/reqbody"
 	"github.com/steady/steady/transport"
@@ -38,7 +37,22 @@ func (r reader) read(req *http.Request, e llmwire.Endpoint) (*http.Request, *llm
 		req = buffered
 		call, _ = llmwire.Parse(e, req.URL, body)
 	}
-	return req.WithContext(context.WithValue(req.Context(), parsedKey{}, parsed{call, req.Body})), call, nil
+	return remember(req, call), call, nil
+}
+
+func remember(req *http.Request, call *llmwire.Call) *http.Request {
+	return req.WithContext(context.WithValue(req.Context(), parsedKey{}, parsed{call, req.Body}))
+}
+
+// rewrite returns req, which was read as from, changed into to.
+func rewrite(req *http.Request, from, to *llmwire.Call) *http.Request {
+	if to == from {
+		return req
+	}
+	_ = req.Body.Close()
+	req = reqbody.With(req, to.Body)
+	req.URL = to.URL
+	return remember(req, to)
 }
 
 // reread is read for the layers beneath the first.
@@ -49,28 +63,4 @@ func (r reader) reread(req *http.Request) (*http.Request, *llmwire.Call, error) 
 		return req, earlier.call, nil
 	}
 	return r.read(req, e)
-}
-
-// recogniser is the outermost layer. It says which POSTs may be sent again.
-type recogniser struct{ reader }
-
-func (r recogniser) Wrap(next http.RoundTripper) http.RoundTripper {
-	return &recogniserTransport{layer.Over(next), r.reader}
-}
-
-type recogniserTransport struct {
-	layer.Inner
-	reader
-}
-
-func (t *recogniserTransport) RoundTrip(req *http.Request) (*http.Response, error) {
-	e := llmwire.EndpointOf(req)
-	req, call, err := t.read(req, e)
-	if err != nil {
-		return nil, err
-	}
-	if e.API == llmwire.Stateless || call != nil && !call.Lasting {
-		req = req.WithContext(transport.WithRepeatable(req.Context(), transport.RepeatAnywhere))
-	}
-	return t.Next.RoundTrip(req)
 }
