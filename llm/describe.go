@@ -59,7 +59,9 @@ func (t *describerTransport) RoundTrip(req *http.Request) (*http.Response, error
 		return layer.Refuse(req, refusal)
 	}
 	if t.streamUsage && call != nil {
-		req = rewrite(req, call, call.WithStreamUsage())
+		if body := call.BodyAskingForUsage(); body != nil {
+			req = withBody(req, body)
+		}
 	}
 	return t.Next.RoundTrip(req)
 }

@@ -53,6 +53,9 @@ func (b *meteredBody) awaitFirstEvent(resp *http.Response, wait time.Duration) (
 func asFailure(resp *http.Response, f llmwire.Failure) *http.Response {
 	resp.StatusCode, resp.Status = f.Status, strings.TrimSpace(fmt.Sprintf("%d %s", f.Status, http.StatusText(f.Status)))
 	resp.Body, resp.ContentLength, resp.TransferEncoding = io.NopCloser(strings.NewReader(f.Body)), int64(len(f.Body)), nil
+	if resp.Header == nil {
+		resp.Header = http.Header{}
+	}
 	resp.Header.Set("Content-Type", "application/json")
 	resp.Header.Del("Content-Length")
 	return resp

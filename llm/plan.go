@@ -71,7 +71,7 @@ type plannerTransport struct {
 
 func (t *plannerTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	e := llmwire.EndpointOf(req)
-	req, call, err := t.read(req, e)
+	req, call, err := t.read(req, e, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +88,12 @@ func (t *plannerTransport) RoundTrip(req *http.Request) (*http.Response, error) 
 	var p plan
 	if len(models) > 0 && call.CanChangeModel() {
 		first := call.WithModel(models[0])
-		req, p = rewrite(req, call, first), plan{models, call.Model, first.Model}
+		p = plan{models, call.Model, first.Model}
+		if first != call {
+			req = withBody(req, first.Body)
+			req.URL = first.URL
+			req = remember(req, first)
+		}
 	}
 	return t.Next.RoundTrip(req.WithContext(context.WithValue(req.Context(), planKey{}, p)))
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"net/http"
 	"time"
 
@@ -29,8 +28,11 @@ type quotas struct {
 
 func newQuotas(cfg Config) *quotas {
 	q := &quotas{
-		configured: maps.Clone(cfg.Quotas), learns: !cfg.Stack.Adaptive.Disabled,
+		configured: map[string]Quota{}, learns: !cfg.Stack.Adaptive.Disabled,
 		limits: queue.Limits{Layer: tokensLayer, MaxWait: cfg.MaxWait, MaxQueue: cfg.MaxQueue},
+	}
+	for model, given := range cfg.Quotas {
+		q.configured[keyed.Shorten(model)] = given
 	}
 	q.accounts = keyed.New(cmp.Or(cfg.MaxKeys, defaultMaxKeys), q.newAccount, isIdle)
 	return q

@@ -33,24 +33,27 @@ type scenario struct {
 	told     bool
 	replicas int
 	deadline time.Duration
+	perToken time.Duration // of output
 }
 
 var scenarios = []scenario{
-	{"OpenAI, configured", llm.Quota{Tokens: 200_000}, true, 1, time.Minute},
-	{"OpenAI, learned", llm.Quota{Tokens: 200_000}, false, 1, time.Minute},
-	{"OpenAI, learned, a small quota", llm.Quota{Tokens: 40_000}, false, 1, 2 * time.Minute},
-	{"OpenAI, learned, 15 s deadline", llm.Quota{Tokens: 200_000}, false, 1, 15 * time.Second},
-	{"OpenAI, learned, 8 replicas", llm.Quota{Tokens: 800_000}, false, 8, time.Minute},
-	{"Anthropic, configured", llm.Quota{Input: 200_000, Output: 40_000}, true, 1, time.Minute},
-	{"Anthropic, learned", llm.Quota{Input: 200_000, Output: 40_000}, false, 1, time.Minute},
-	{"Anthropic, configured, output binds", llm.Quota{Input: 1_000_000, Output: 16_000}, true, 1, time.Minute},
-	{"Anthropic, learned, output binds", llm.Quota{Input: 1_000_000, Output: 16_000}, false, 1, time.Minute},
-	{"Anthropic, learned, 3 replicas", llm.Quota{Input: 400_000, Output: 80_000}, false, 3, time.Minute},
+	{"OpenAI, configured", llm.Quota{Tokens: 200_000}, true, 1, time.Minute, quick},
+	{"OpenAI, learned", llm.Quota{Tokens: 200_000}, false, 1, time.Minute, quick},
+	{"OpenAI, learned, a small quota", llm.Quota{Tokens: 40_000}, false, 1, 2 * time.Minute, quick},
+	{"OpenAI, learned, 15 s deadline", llm.Quota{Tokens: 200_000}, false, 1, 15 * time.Second, quick},
+	{"OpenAI, learned, 8 replicas", llm.Quota{Tokens: 800_000}, false, 8, time.Minute, quick},
+	{"OpenAI, learned, 8 replicas, slow answers", llm.Quota{Tokens: 400_000}, false, 8, 2 * time.Minute, slow},
+	{"Anthropic, configured", llm.Quota{Input: 200_000, Output: 40_000}, true, 1, time.Minute, quick},
+	{"Anthropic, learned", llm.Quota{Input: 200_000, Output: 40_000}, false, 1, time.Minute, quick},
+	{"Anthropic, configured, output binds", llm.Quota{Input: 1_000_000, Output: 16_000}, true, 1, time.Minute, quick},
+	{"Anthropic, learned, output binds", llm.Quota{Input: 1_000_000, Output: 16_000}, false, 1, time.Minute, quick},
+	{"Anthropic, learned, 3 replicas", llm.Quota{Input: 400_000, Output: 80_000}, false, 3, time.Minute, quick},
 }
 
 const (
 	minPrompt, maxPrompt = 100, 20_000
 	largePrompt          = 10_000
+	quick, slow          = 12 * time.Millisecond, 100 * time.Millisecond
 	meanOutput           = 200
 	warmUp, measured     = 3 * time.Minute, 12 * time.Minute
 )
@@ -77,7 +80,7 @@ func (s *tokenServer) RoundTrip(req *http.Request) (*http.Response, error) {
 	if !admitted {
 		return testkit.After(50*time.Millisecond, testkit.Answer(http.StatusTooManyRequests, "{}", header...))(req)
 	}
-	time.Sleep(500*time.Millisecond + time.Duration(output)*12*time.Millisecond)
+	time.Sleep(500*time.Millisecond + time.Duration(output)*s.perToken)
 	s.mu.Lock()
 	s.output.Add(time.Now(), -output)
 	s.mu.Unlock()

@@ -9,7 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// Call is a request to a model. It is never changed: the With methods return another.
+// Call is a request to a model. It is never changed: WithModel returns another.
 type Call struct {
 	Endpoint
 	URL  *url.URL
@@ -94,7 +94,7 @@ func (c *Call) CanChangeModel() bool { return c.ModelIsInURL() || len(c.models) 
 
 // WithModel returns the call for another model. No other byte of its URL or body differs.
 func (c *Call) WithModel(model string) *Call {
-	if model == c.Model {
+	if model == c.Model || !c.CanChangeModel() {
 		return c
 	}
 	if c.ModelIsInURL() {
@@ -104,20 +104,29 @@ func (c *Call) WithModel(model string) *Call {
 		out.Model = out.modelIn(out.URL)
 		return &out
 	}
+	out := *c
+	out.Model, out.models = model, make([]span, len(c.models))
 	name := quote(model)
 	body, from := make([]byte, 0, len(c.Body)+len(name)), 0
-	for _, at := range c.models {
-		body, from = append(append(body, c.Body[from:at.from]...), name...), at.to
+	for i, at := range c.models {
+		body = append(body, c.Body[from:at.from]...)
+		out.models[i] = span{len(body), len(body) + len(name)}
+		body, from = append(body, name...), at.to
+		if options := c.streamOptions; options.from >= from {
+			out.streamOptions = span{options.from + len(body) - from, options.to + len(body) - from}
+		}
 	}
-	return c.withBody(append(body, c.Body[from:]...))
+	body = append(body, c.Body[from:]...)
+	out.Body = body
+	return &out
 }
 
-// WithStreamUsage returns a streamed chat call that asks for its usage, unless it says for itself
-// whether it wants that. Any other call is returned as it is.
-func (c *Call) WithStreamUsage() *Call {
+// BodyAskingForUsage returns the body of a streamed chat call, changed to ask for its usage. It
+// returns nil for any other call, and for one that says for itself whether it wants that.
+func (c *Call) BodyAskingForUsage() []byte {
 	const ask = `"include_usage":true`
 	if c.API != Chat || !c.Stream {
-		return c
+		return nil
 	}
 	at := c.streamOptions
 	options := gjson.ParseBytes(c.Body[at.from:at.to])
@@ -130,18 +139,11 @@ func (c *Call) WithStreamUsage() *Call {
 	case options.IsObject() && !options.Get("include_usage").Exists():
 		return c.splice(span{at.from + 1, at.from + 1}, ask+`,`)
 	}
-	return c
+	return nil
 }
 
-func (c *Call) splice(at span, text string) *Call {
-	return c.withBody(slices.Concat(c.Body[:at.from], []byte(text), c.Body[at.to:]))
-}
-
-func (c *Call) withBody(body []byte) *Call {
-	if out, ok := Parse(c.Endpoint, c.URL, body); ok {
-		return out
-	}
-	return c
+func (c *Call) splice(at span, text string) []byte {
+	return slices.Concat(c.Body[:at.from], []byte(text), c.Body[at.to:])
 }
 
 func quote(text string) string {

@@ -114,20 +114,20 @@ func TestWithModelChangesNoOtherByte(t *testing.T) {
 	}
 }
 
-func TestWithStreamUsage(t *testing.T) {
+func TestBodyAskingForUsage(t *testing.T) {
 	for body, want := range map[string]string{
 		` {"stream":true}`:                                         ` {"stream_options":{"include_usage":true},"stream":true}`,
 		`{"stream":true,"stream_options":null}`:                    `{"stream":true,"stream_options":{"include_usage":true}}`,
 		`{"stream":true,"stream_options":{ }}`:                     `{"stream":true,"stream_options":{"include_usage":true}}`,
 		`{"stream":true,"stream_options":{"a":1}}`:                 `{"stream":true,"stream_options":{"include_usage":true,"a":1}}`,
-		`{"stream":true,"stream_options":{"include_usage":false}}`: `{"stream":true,"stream_options":{"include_usage":false}}`,
-		`{"stream":false}`:                                         `{"stream":false}`,
+		`{"stream":true,"stream_options":{"include_usage":false}}`: "",
+		`{"stream":false}`:                                         "",
 	} {
-		if got := mustParse(t, chatPath, body).WithStreamUsage().Body; string(got) != want {
+		if got := mustParse(t, chatPath, body).BodyAskingForUsage(); string(got) != want {
 			t.Errorf("%s became %s, want %s", body, got, want)
 		}
 	}
-	if c := mustParse(t, messagesPath, `{"stream":true}`); c.WithStreamUsage() != c {
+	if c := mustParse(t, messagesPath, `{"stream":true}`); c.BodyAskingForUsage() != nil {
 		t.Error("Anthropic was sent an option that it rejects")
 	}
 }
@@ -151,10 +151,16 @@ func FuzzCallAgreesWithEncodingJSON(f *testing.F) {
 		if c.Input < 0 || c.MaxOutput < 0 || c.CanChangeModel() != (before["model"] != nil) {
 			t.Fatalf("%+v", c)
 		}
-		changed := c.WithModel(model).WithStreamUsage()
+		changed := c.WithModel("another").WithModel(model)
+		if fresh := mustParse(t, chatPath, string(changed.Body)); !reflect.DeepEqual(changed, fresh) {
+			t.Fatalf("changed to %+v, which reads as %+v", changed, fresh)
+		}
 		after := decode(changed.Body)
+		if asking := changed.BodyAskingForUsage(); asking != nil {
+			after = decode(asking)
+		}
 		var named string
-		if _ = json.Unmarshal(after["model"], &named); c.CanChangeModel() && model != c.Model && named != model {
+		if _ = json.Unmarshal(after["model"], &named); c.CanChangeModel() && named != model {
 			t.Fatalf("%s does not name %q", changed.Body, model)
 		}
 		for _, field := range []string{"model", "stream_options"} {
