@@ -6,36 +6,27 @@ local VERSION = '1'
 local clock = redis.call('TIME')
 local now = clock[1] * 1000000 + clock[2] -- microseconds
 
-local function finite(text)
-  local n = tonumber(text)
-  if n and n > -math.huge and n < math.huge then
-    return n
-  end
-end
+local BUCKET = '^1 (%-?%d[%d.e+-]*) (%d+)$' -- the level, and when it was so
+local PAUSE = '^1 (%d+)$'                   -- when it ends
 
--- read returns nil for a missing key, the record's numbers, or nil and what is wrong with it.
-local function read(key, count)
+-- read returns what is wrong with a record, or else nil and its numbers. A missing key has none.
+local function read(key, format)
   local text = redis.pcall('GET', key)
   if not text then
     return nil
   elseif type(text) ~= 'string' then
-    if not string.find(text.err, 'WRONGTYPE', 1, true) then
-      error(text)
-    end
-    return nil, 'is not a string'
+    return string.find(text.err, 'WRONGTYPE', 1, true) and 'is not a string' or error(text)
+  end
+  local first, second = string.match(text, format)
+  first = tonumber(first)
+  if first and first - first == 0 then -- it is finite
+    return nil, first, tonumber(second)
   end
   local version = string.match(text, '^(%d%d?%d?) ')
   if version and version ~= VERSION then
-    return nil, 'has format version ' .. version .. ', and this release reads version ' .. VERSION
+    return 'has format version ' .. version .. ', and this release reads version ' .. VERSION
   end
-  local numbers = { string.match(text, '^' .. VERSION .. string.rep(' (%S+)', count) .. '$') }
-  for i = 1, count do
-    numbers[i] = finite(numbers[i])
-    if not numbers[i] then
-      return nil, 'is corrupt'
-    end
-  end
-  return numbers
+  return 'is corrupt'
 end
 
 -- bad is the reply for a record that cannot be read. It gives the key's place in KEYS, not its text.

@@ -13,11 +13,11 @@ if earlier then
   return earlier
 end
 
-local paused, problem = read(KEYS[2], 1)
+local problem, paused_until = read(KEYS[2], PAUSE)
 if problem then
   return bad(2, problem)
 end
-local bucket, problem = read(KEYS[3], 2)
+local problem, last_level, last_at = read(KEYS[3], BUCKET)
 if problem then
   return bad(3, problem)
 end
@@ -33,10 +33,10 @@ if replica then
   replicas = redis.call('ZCARD', KEYS[4])
 end
 
-local pause = paused and math.max(0, paused[1] - now) or 0
+local pause = paused_until and math.max(0, paused_until - now) or 0
 local level = burst
-if bucket then -- after a failover the clock may have gone back
-  level = math.min(burst, bucket[1] + math.max(0, now - bucket[2]) / 1e6 * rate)
+if last_level then -- after a failover the clock may have gone back
+  level = math.min(burst, last_level + math.max(0, now - last_at) / 1e6 * rate)
 end
 
 local units = 0
