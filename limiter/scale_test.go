@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/steady/steady"
 	"github.com/steady/steady/internal/figure"
 	"github.com/steady/steady/limiter"
 	"github.com/steady/steady/transport"
@@ -42,6 +43,12 @@ func keyedRate(key transport.KeyFunc) transport.Middleware {
 
 func keyedConcurrency(key transport.KeyFunc) transport.Middleware {
 	return limiter.NewConcurrency(limiter.ConcurrencyConfig{MaxInFlight: 10, Key: key})
+}
+
+func keyedStack(key transport.KeyFunc) transport.Middleware {
+	return transport.MiddlewareFunc(func(base http.RoundTripper) http.RoundTripper {
+		return steady.New(steady.Config{Base: base, Limiter: &limiter.Config{Rate: 1e9, Key: key}})
+	})
 }
 
 // tenantCalls makes the state of n tenants, and returns a function that calls as each of them in turn,
@@ -75,6 +82,7 @@ func benchmarkTenants(build keyedLimiter, n int) func(*testing.B) {
 
 func BenchmarkTenants(b *testing.B) {
 	for _, n := range []int{10, 100_000} {
+		b.Run(fmt.Sprint("stack/", n), benchmarkTenants(keyedStack, n))
 		b.Run(fmt.Sprint("rate/", n), benchmarkTenants(keyedRate, n))
 		b.Run(fmt.Sprint("concurrency/", n), benchmarkTenants(keyedConcurrency, n))
 	}
@@ -156,18 +164,18 @@ func liveBytes() int64 {
 func TestFigureLimiterScale(t *testing.T) {
 	figure.SkipUnlessWanted(t)
 	const many = 100_000
-	rows := [][]string{{"Limiter", "Grows", "A call with few", "A call with 100,000", "Ratio", "Heap for each"}}
+	rows := [][]string{{"Through", "What grows", "A call with few", "A call with 100,000", "Ratio", "Heap for each"}}
 	row := func(name, grows string, few, lots float64, heap int64) {
 		rows = append(rows, []string{
 			name, grows, fmt.Sprintf("%.0f ns", few), fmt.Sprintf("%.0f ns", lots), fmt.Sprintf("%.1f×", lots/few), fmt.Sprintf("%d B", heap/many),
 		})
 	}
-	for i, build := range []keyedLimiter{keyedRate, keyedConcurrency} {
+	for i, build := range []keyedLimiter{keyedStack, keyedRate, keyedConcurrency} {
 		before := liveBytes()
 		call := tenantCalls(build, many)
 		after := liveBytes()
 		runtime.KeepAlive(call)
-		row([]string{"Rate", "Concurrency"}[i], "tenants, from 10",
+		row([]string{"The default stack with a fixed rate", "Fixed rate alone", "Concurrency alone"}[i], "tenants, from 10",
 			fastestNs(benchmarkTenants(build, 10)), fastestNs(benchmarkTenants(build, many)), after-before-many*int64(tenantNameLen))
 	}
 
@@ -180,6 +188,6 @@ func TestFigureLimiterScale(t *testing.T) {
 	large := gatherCrowd(many)
 	defer large.stop()
 	after := liveBytes()
-	row("The queue", "waiters, from 100", few, fastestNs(large.benchmark), after-before)
+	row("Concurrency alone", "waiters, from 100", few, fastestNs(large.benchmark), after-before)
 	figure.Table(t, "limiter-scale", rows)
 }
