@@ -3,6 +3,7 @@ package idem_test
 import (
 	"compress/gzip"
 	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -78,7 +79,7 @@ func TestAbandonedStreamIsNotReplayed(t *testing.T) {
 		resp, _ := a.RoundTrip(order(t.Context(), "1"))
 		start := time.Now()
 		resp.Body.Close()
-		if _, err := resp.Body.Read(make([]byte, 1)); err != http.ErrBodyReadAfterClose || time.Since(start) != 250*time.Millisecond {
+		if _, err := resp.Body.Read(make([]byte, 1)); !errors.Is(err, http.ErrBodyReadAfterClose) || time.Since(start) != 250*time.Millisecond {
 			t.Errorf("Close took %v, and then Read gave %v", time.Since(start), err)
 		}
 		do(b, order(t.Context(), "1")).wantErr(t, idem.ErrOutcomeUnknown, true)

@@ -1,0 +1,2 @@
+// Package orders proves duplicate suppression on real processes, sockets and Redis.
+package orders
