@@ -15,6 +15,7 @@ import (
 	"net/http"
 	"net/url"
 
+	"github.com/steady/steady/internal/attempt"
 	"github.com/steady/steady/internal/check"
 	"github.com/steady/steady/internal/layer"
 	"github.com/steady/steady/internal/reqbody"
@@ -50,7 +51,7 @@ var _ transport.Middleware = (*Layer)(nil)
 
 // Wrap implements [transport.Middleware].
 func (l *Layer) Wrap(next http.RoundTripper) http.RoundTripper {
-	return &roundTripper{Layer: l, Inner: layer.Over(next)}
+	return &roundTripper{Layer: l, Inner: layer.Over(attempt.Guard(layer.Over(next).Next))}
 }
 
 type roundTripper struct {
