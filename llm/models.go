@@ -82,7 +82,7 @@ func (m *modelFallback) targets(call *llmwire.Call, p plan) []fallback.Target {
 		t := &targets[i]
 		t.Name, t.Timeout = m.names.of(model), m.timeout
 		switch {
-		case model == call.Model && model == p.asked: // a redirect is made from what the caller asked
+		case model == p.asked && p.asked == call.Model: // a redirect is made from what the caller asked
 		case call.ModelIsInURL():
 			t.Rewrite = func(_ context.Context, u *url.URL, _ http.Header) error {
 				*u = *call.WithModel(model).URL
