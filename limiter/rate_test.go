@@ -103,11 +103,11 @@ func TestRateCosts(t *testing.T) {
 func TestSetRateAppliesToWaitingCalls(t *testing.T) {
 	for _, tt := range []struct {
 		rate float64
-		want [3]time.Duration // in seconds; negative for a call that is refused at once
+		want [3]int // in seconds; negative for a call that is refused at once
 	}{
-		{1, [3]time.Duration{1, 2, 3}},
-		{0.04, [3]time.Duration{25, 50, -1}},
-		{limiter.Unlimited, [3]time.Duration{}},
+		{1, [3]int{1, 2, 3}},
+		{0.04, [3]int{25, 50, -1}},
+		{limiter.Unlimited, [3]int{}},
 	} {
 		withAndWithoutStore(t, limiter.Config{Rate: 0.1, MaxWait: time.Minute}, func(t *testing.T, l *limiter.Limiter, rt http.RoundTripper) {
 			waiting := takeOffMany(4, rt, apiRequest(t.Context()))[1:]
@@ -118,7 +118,7 @@ func TestSetRateAppliesToWaitingCalls(t *testing.T) {
 				if seconds < 0 {
 					waiting[i].expect(t, limiter.ErrLimited, 0)
 				} else {
-					waiting[i].expect(t, nil, seconds*time.Second)
+					waiting[i].expect(t, nil, time.Duration(seconds)*time.Second)
 				}
 			}
 		})
@@ -312,6 +312,7 @@ func TestLimitersTakeTheBlameForTimeSpentQueueing(t *testing.T) {
 				t.Cleanup(cancel)
 				flights = append(flights, takeOff(rt, apiRequest(ctx)))
 			}
+			flights[0].expect(t, context.DeadlineExceeded, time.Second)
 			flights[1].expect(t, context.DeadlineExceeded, 1100*time.Millisecond)
 			if layer.IsStarved(flights[0].err) || !layer.IsStarved(flights[1].err) {
 				t.Errorf("%T: only the call that queued should be marked", rt)

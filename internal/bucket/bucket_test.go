@@ -11,7 +11,7 @@ import (
 
 var epoch = time.Unix(1e9, 0)
 
-func at(seconds time.Duration) time.Time { return epoch.Add(seconds * time.Second) }
+func at(seconds int) time.Time { return epoch.Add(time.Duration(seconds) * time.Second) }
 
 func TestLevel(t *testing.T) {
 	for name, tt := range map[string]struct {

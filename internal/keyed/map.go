@@ -25,7 +25,7 @@ type Map[V any] struct {
 
 	mu      sync.RWMutex
 	entries map[uint64]*Entry[V] // by hash: among many keys, a small table means few cache misses
-	ring    []*Entry[V] // the order of eviction
+	ring    []*Entry[V]          // the order of eviction
 	hand    int
 }
 

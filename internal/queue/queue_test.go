@@ -183,6 +183,9 @@ func TestRefusals(t *testing.T) {
 				if tt.after == 0 {
 					wantKinds = wantKinds[1:]
 				}
+				if tt.standing == layer.Spare { // its call goes on
+					wantKinds = nil
+				}
 				if body.closes != 1 || f.Len() != 0 || !slices.Equal(kinds, wantKinds) {
 					t.Errorf("%d closes, %d waiting, events %v", body.closes, f.Len(), kinds)
 				}
@@ -244,8 +247,8 @@ func TestReviewRefusesOnlyThoseWhoAreNowLate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(Limits{})
 		var calls []*call
-		for _, seconds := range []time.Duration{9, 1, 2, 2, 3} {
-			calls = append(calls, f.join(transport.WithMaxWait(t.Context(), seconds*time.Second), 1))
+		for _, seconds := range []int{9, 1, 2, 2, 3} {
+			calls = append(calls, f.join(transport.WithMaxWait(t.Context(), time.Duration(seconds)*time.Second), 1))
 		}
 		f.Lock()
 		f.perUnit = time.Second
