@@ -36,8 +36,9 @@ func newClient(work job) *http.Client {
 	limit := limiter.Config{Rate: work.Rate, Burst: max(1, work.Rate/10)}
 	if work.Redis != "" {
 		rdb := redis.NewClient(&redis.Options{Addr: work.Redis})
-		dedupe.Store = redisstore.NewDedupe(rdb, redisstore.Config{Prefix: work.Prefix})
-		limit.Store = redisstore.NewLimiter(rdb, redisstore.Config{Prefix: work.Prefix})
+		// The timeout is long because the fleet, the provider and Redis all share this machine.
+		shared := redisstore.Config{Prefix: work.Prefix, Timeout: 5 * time.Second}
+		dedupe.Store, limit.Store = redisstore.NewDedupe(rdb, shared), redisstore.NewLimiter(rdb, shared)
 	}
 	return &http.Client{Transport: steady.New(steady.Config{
 		PerCall: []transport.Middleware{idem.NewDedupe(dedupe)},
