@@ -86,7 +86,10 @@ func (c *call) sendIfWanted(next http.RoundTripper) (*http.Response, error) {
 	if err := context.Cause(c.req.Context()); err != nil {
 		return layer.Fail(c.req, err)
 	}
-	return attempt.Send(next, c.req)
+	if c.seen == nil {
+		return attempt.Send(next, c.req)
+	}
+	return attempt.Send(next, c.req.WithContext(layer.WithDoubt(c.req.Context(), c.refusal(ErrOutcomeUnknown))))
 }
 
 // fail ends a call that is not sent. Its outcome speaks for its duplicates too, since a caller who
@@ -96,9 +99,13 @@ func (c *call) fail(err error) (*http.Response, error) {
 	if cause := context.Cause(c.req.Context()); cause != nil && errors.Is(err, cause) {
 		return outcome.Record(layer.Fail(c.req, err))
 	}
+	return outcome.Record(layer.Refuse(c.req, c.refusal(err)))
+}
+
+func (c *call) refusal(err error) *transport.Refusal {
 	refusal := &transport.Refusal{Layer: dedupeLayer, Key: transport.ByHost(c.req), Err: err}
 	if errors.Is(err, ErrInProgress) || errors.Is(err, ErrStoreDown) {
 		refusal.RetryAfter = time.Second
 	}
-	return outcome.Record(layer.Refuse(c.req, refusal))
+	return refusal
 }

@@ -287,6 +287,17 @@ func TestQueueIsBoundedAndShown(t *testing.T) {
 	})
 }
 
+// A key protects a write at one server, and the record does not say which target had it.
+func TestRepeatAfterADoubtGoesToNoOtherTarget(t *testing.T) {
+	up := firstGets(respond(http.StatusTooManyRequests, strings.NewReader("")), nil)
+	up.first = append(up.first, func() (*http.Response, error) { return nil, errLost })
+	targets := fallback.New(fallback.Config{BaseURL: "https://api.example.com", Targets: []fallback.Target{{}, {BaseURL: "https://spare.example.com"}}})
+	rt := idem.NewDedupe(idem.DedupeConfig{}).Wrap(targets.Wrap(up))
+	do(rt, order(t.Context(), "", "Idempotency-Key", "k"))
+	do(rt, order(t.Context(), "", "Idempotency-Key", "k")).wantErr(t, idem.ErrOutcomeUnknown, true)
+	do(rt, order(transport.WithRepeatable(t.Context(), transport.RepeatAnywhere), "", "Idempotency-Key", "k")).want(t, "answer 3")
+}
+
 func TestLastResortIsNotKept(t *testing.T) {
 	resort := fallback.New(fallback.Config{LastResort: func(*http.Request) (*http.Response, error) {
 		return fallback.Respond(http.StatusOK, "text/plain", []byte("sorry")), nil
