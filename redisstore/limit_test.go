@@ -168,6 +168,16 @@ func TestLimiterCountsLiveReplicas(t *testing.T) {
 	}
 }
 
+// The limiter probes with empty claims. If they passed, it would leave an outage only to fall back in.
+func TestAnEmptyClaimFailsOnAFullRedis(t *testing.T) {
+	store := newLimitStore(redistest.Start(t, "--maxmemory", "1").Client(t), limitConfig)
+	for range 2 { // the first also signs the roll of replicas
+		if _, err := store.Take(t.Context(), limiter.Claim{Rate: 1, Burst: 1}); err == nil || errors.Is(err, limiter.ErrBadRecord) {
+			t.Errorf("got %v, want Redis's own error", err)
+		}
+	}
+}
+
 func TestLimiterRidesOutAnOutage(t *testing.T) {
 	configure := func(args ...any) func(*redistest.Server, testing.TB) {
 		return func(s *redistest.Server, t testing.TB) {
