@@ -126,7 +126,7 @@ func TestHedgesHaveABudget(t *testing.T) {
 
 func TestHedgesStopWhileCallsQueue(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		server, events := kit.Play(kit.After(1500*time.Millisecond, ok)), new(kit.Events)
+		server, events := kit.Play(kit.After(time.Minute, ok)), new(kit.Events)
 		rt := hedged(limiter.New(limiter.Config{Rate: 0.5, Burst: 1}).Wrap(server))
 		var wg sync.WaitGroup
 		for range 10 {

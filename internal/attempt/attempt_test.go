@@ -1,6 +1,7 @@
 package attempt
 
 import (
+	"context"
 	"encoding/binary"
 	"io"
 	"net"
@@ -9,14 +10,17 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	kit "github.com/steady/steady/internal/testkit"
 	"github.com/steady/steady/transport"
 )
 
 func sendPost(t *testing.T, rt http.RoundTripper, url string, header ...string) kit.Result {
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second) // net/http alone would resend for ever
+	defer cancel()
 	return kit.Do(transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) { return Send(rt, req) }),
-		kit.Request(t.Context(), http.MethodPost, url, strings.NewReader("order"), header...))
+		kit.Request(ctx, http.MethodPost, url, strings.NewReader("order"), header...))
 }
 
 func TestADialErrorIsProofOnlyIfNothingCameBefore(t *testing.T) {
