@@ -1,0 +1,2 @@
+// Package bench measures what a healthy call costs under steady and under its peers, in one run.
+package bench
