@@ -12,6 +12,8 @@ import (
 type bucket struct {
 	rate float64 // units a second
 	at   seconds // when the tank was last refilled
+	// faster is the share by which the refill has proved to be faster than the headers suggest.
+	faster float64
 }
 
 func (b *bucket) advance(t *tank, now seconds) {
@@ -27,17 +29,28 @@ func (b *bucket) learn(t *tank, s *sample, fullest float64) {
 	limit := cmp.Or(s.Limit, t.size)
 	b.rate = limit / cmp.Or(s.Period, time.Minute).Seconds()
 	if s.Reset == quota.NoReset {
+		b.rate *= 1 + b.faster
 		return
 	}
 	// What is missing comes back by the reset, which bounds the rate whatever the period is.
 	least, most := s.untilReset()
+	b.rate = max(b.rate, (fullest-s.Remaining)/most) * (1 + b.faster)
 	if used := s.Limit - s.Remaining; used > 0 && least > 0 {
 		b.rate = min(b.rate, used/least)
 	}
-	b.rate = max(b.rate, (fullest-s.Remaining)/most)
 	if s.Remaining > 0 { // an empty bucket may be overdrawn
 		t.size = max(t.size, min(limit, s.Remaining+b.rate*least))
 	}
+}
+
+// correct takes in a charge that is not 1. Below 1 it can only mean that the rate is too low. Above,
+// it undoes that finding first. It reports whether the rate has changed.
+func (b *bucket) correct(charge float64) bool {
+	const fastest = 1e4
+	was := b.faster
+	b.faster = min(max(0, (1+was)/max(charge, 0.5)-1), fastest)
+	b.rate *= (1 + b.faster) / (1 + was)
+	return b.faster != was
 }
 
 // jitter is how much sooner than planned a call may reach the server.

@@ -6,9 +6,8 @@ const (
 	// The mean is taken over at least this many sends and this long.
 	chargeSends         = 12
 	chargeSpan  seconds = 2
-	// A request is charged no more than maxCharge, so that a light user of a busy quota can still
-	// send a burst, and no less than minCharge, where the server counts few of its requests.
-	minCharge, maxCharge = 0.01, 128
+	// maxCharge on a request lets a light user of a busy quota still send a burst.
+	maxCharge = 128
 )
 
 // charge estimates how far the quota falls for each call that this client sends. Among eight equal
@@ -24,21 +23,23 @@ func (c *charge) add(drained, sends, near float64, elapsed, latency seconds) {
 	keep := math.Exp(-min(sends/chargeSends, elapsed/max(chargeSpan, 4*latency)))
 	c.drained = c.drained*keep + drained
 	c.sends = c.sends*keep + sends
-	c.doubt = max(c.doubt*keep, 2+2*near)
+	c.doubt = max(c.doubt*keep, 2+near)
 }
 
-// perRequest is the charge on a quota of requests: 1, until the difference is beyond doubt.
-func (c *charge) perRequest() float64 {
-	if math.Abs(c.drained-c.sends) <= c.doubt {
-		return 1
-	}
-	return min(max(c.drained/c.sends, minCharge), maxCharge)
-}
+// refused takes back a send that was given nothing.
+func (c *charge) refused() { c.sends = max(c.sends-1, min(c.sends, 1)) }
 
-// weighted is the charge on a quota of which a call spends many units.
-func (c *charge) weighted() float64 {
+func (c *charge) mean() float64 {
 	if c.sends == 0 {
 		return 1
 	}
-	return max(c.drained/c.sends, minCharge)
+	return c.drained / c.sends
+}
+
+// proven is the mean, or 1 if the difference is within doubt.
+func (c *charge) proven() float64 {
+	if math.Abs(c.drained-c.sends) <= c.doubt {
+		return 1
+	}
+	return c.mean()
 }

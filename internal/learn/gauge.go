@@ -19,6 +19,7 @@ type gauge struct {
 	limit    float64
 	fullest  float64 // the most seen to remain under this limit
 	newest   point
+	informed int64 // the sends made before it had a reading of a call that it saw leave
 
 	tank   tank
 	bucket bucket
@@ -40,9 +41,9 @@ type point struct {
 
 func (g *gauge) perCall() float64 {
 	if g.weighted {
-		return min(g.charge.weighted(), g.tank.size/2)
+		return max(1, g.charge.mean())
 	}
-	return g.charge.perRequest()
+	return min(max(1, g.charge.proven()), maxCharge)
 }
 
 // advance brings the tank up to now, when sends calls have been sent.
@@ -57,7 +58,7 @@ func (g *gauge) advance(now seconds, sends int64) {
 // spare is how far the tank is above the least from which a call may go.
 func (g *gauge) spare(now seconds) float64 {
 	charge := g.perCall()
-	level := g.tank.level() - min(1, charge)
+	level := g.tank.level() - 1
 	switch {
 	case g.shape == quota.Window:
 		return level
@@ -103,14 +104,14 @@ func (g *gauge) callRate() float64 {
 
 // begin starts the gauge from its first reading.
 func (g *gauge) begin(s *sample, shape quota.Shape) {
-	g.shape, g.limit, g.fullest, g.charge, g.newest = shape, s.Limit, s.Remaining, charge{}, point{}
-	g.tank.size = s.Remaining + 1
+	g.shape, g.limit, g.fullest, g.charge, g.newest = shape, s.Limit, max(g.fullest, s.Remaining), charge{}, point{}
+	g.tank.size = g.fullest + 1
 	g.tank.set(s.Remaining - s.later)
 	if shape == quota.Bucket {
 		g.bucket.at = s.arrived
 		g.bucket.learn(&g.tank, s, g.fullest)
 	} else {
-		g.window = window{}
+		g.bucket, g.window = bucket{}, window{}
 		g.window.restart(s, g.window.endOf(s))
 		g.window.opened = math.Inf(-1) // calls still in flight belong to it too
 	}
@@ -118,13 +119,14 @@ func (g *gauge) begin(s *sample, shape quota.Shape) {
 
 func (g *gauge) observe(s *sample) {
 	newest := s.seq > g.newest.seq
-	if newest || g.newest.seq == 0 {
-		if shape := g.judge.judge(s, g.shape); shape != g.shape {
+	latest := newest || g.newest.seq == 0 // readings of unknown age serve until there is a better
+	if latest {
+		if shape := g.judge.judge(s, g.shape, g.tank.size); shape != g.shape {
 			g.begin(s, shape)
 		}
 	}
 	if s.Limit != g.limit {
-		if !newest && g.newest.seq > 0 {
+		if !latest {
 			return
 		}
 		g.limit, g.fullest, g.tank.size, g.newest = s.Limit, s.Remaining, s.Remaining+1, point{}
@@ -138,14 +140,20 @@ func (g *gauge) observe(s *sample) {
 		g.tank.counted += grown
 	}
 	g.tank.limitTo(s)
-	if !newest {
-		return
-	}
-	if g.shape == quota.Bucket {
+	if latest && g.shape == quota.Bucket {
 		g.bucket.learn(&g.tank, s, g.fullest)
 	}
-	g.measureCharge(s)
-	g.tank.anchor(s, g.perCall())
+	if newest {
+		g.measureCharge(s)
+	}
+	if s.refused && s.seq > 0 {
+		g.charge.refused()
+	}
+	if newest {
+		g.tank.anchor(s, g.perCall())
+	} else if latest {
+		g.tank.told = min(g.tank.told, s.Remaining-s.later+g.bucket.rate*(s.arrived-s.sent))
+	}
 }
 
 // inWindow places s in the current window, or moves on to the window of s, or returns false.
@@ -155,7 +163,7 @@ func (g *gauge) inWindow(s *sample, newest bool) bool {
 		return false
 	}
 	end, guessed := w.endOf(s), w.end.from == 0
-	rose := newest && g.newest.seq > 0 && s.Remaining > g.newest.remaining+s.near+1
+	rose := newest && g.newest.seq > 0 && s.roseFrom(g.newest.remaining, g.tank.size)
 	switch {
 	case !rose && w.place(end):
 	case guessed:
@@ -173,6 +181,7 @@ func (g *gauge) inWindow(s *sample, newest bool) bool {
 // measureCharge compares s with the newest reading before it, and takes that one's place.
 func (g *gauge) measureCharge(s *sample) {
 	last := g.newest
+	g.informed = cmp.Or(g.informed, s.seq+int64(s.later))
 	g.newest = point{s.seq, s.sent, s.Remaining, s.refilled}
 	if last.seq == 0 {
 		return
@@ -182,7 +191,11 @@ func (g *gauge) measureCharge(s *sample) {
 		drained = min(drained, sends) // whoever else is there, they take nothing from us
 	}
 	g.charge.add(drained, sends, s.near, s.sent-last.sent, g.latency)
-	if g.charge.perRequest() > 1 {
+	switch proven := g.charge.proven(); {
+	case g.weighted:
+	case g.shape == quota.Bucket && g.bucket.correct(proven):
+		g.charge = charge{}
+	case proven > 1:
 		g.crowdedUntil = s.arrived + crowdMemory
 	}
 }

@@ -6,7 +6,6 @@
 package learn
 
 import (
-	"math"
 	"strings"
 	"time"
 
@@ -20,8 +19,6 @@ const (
 	LongestPause = 5 * time.Minute
 	// memory is how long a Model that sends nothing keeps what it has learned.
 	memory seconds = 600
-	// Calls sent within about this long of one another may reach the server in any order.
-	reorder seconds = 0.1
 
 	maxGauges = quota.MaxReadings
 )
@@ -35,8 +32,8 @@ type Model struct {
 	inFlight int
 	lastSend seconds
 	lastNews seconds // of any send or answer
-	near     float64 // sends in the last moments
-	probe    int64   // the last send made against a gauge's word
+	burst    burst
+	probe    int64 // the last send made against a gauge's word
 
 	pausedUntil, statedUntil seconds
 
@@ -50,7 +47,6 @@ type Model struct {
 type Ticket struct {
 	seq      int64
 	sent     seconds
-	near     float64
 	refilled [maxGauges]float64
 }
 
@@ -87,7 +83,7 @@ func (m *Model) Take(at time.Time, queued bool) time.Duration {
 	if stated > 0 {
 		m.probe = m.sends
 	}
-	m.near = m.near*math.Exp(min(0, m.lastSend-now)/reorder) + 1
+	m.burst.add(now, m.service.slow())
 	m.lastSend, m.lastNews = now, now
 	m.pacer.spend(now)
 	for _, g := range m.gauges {
@@ -100,7 +96,7 @@ func (m *Model) Take(at time.Time, queued bool) time.Duration {
 // to Observe or Abandon.
 func (m *Model) Stamp(t *Ticket, at time.Time) {
 	m.stamped++
-	t.seq, t.sent, t.near = m.stamped, at.Sub(m.origin).Seconds(), m.near-1
+	t.seq, t.sent = m.stamped, at.Sub(m.origin).Seconds()
 	for i, g := range m.gauges {
 		t.refilled[i] = g.tank.refilled
 	}
@@ -138,12 +134,15 @@ type Answer struct {
 // Explained reports whether the readings account for a refusal.
 func (a *Answer) Explained() bool {
 	for i := range a.Readings {
-		if isSpent(&a.Readings[i]) {
+		if r := &a.Readings[i]; isUsable(r) && isSpent(r) {
 			return true
 		}
 	}
 	return false
 }
+
+// isUsable reports whether r gives any hint of how fast the quota comes back.
+func isUsable(r *quota.Reading) bool { return r.Limit > 0 || r.Reset != quota.NoReset }
 
 // isSpent reports whether r can be the reason for a refusal. A call that costs many units is refused
 // well before they are all gone.
@@ -166,7 +165,7 @@ func (m *Model) Observe(t *Ticket, a *Answer, requestsOnly bool) (newBurst bool)
 	}
 	var heard [maxGauges]bool
 	for i := range a.Readings {
-		if r := &a.Readings[i]; !requestsOnly || r.Unit == quota.Requests {
+		if r := &a.Readings[i]; isUsable(r) && (!requestsOnly || r.Unit == quota.Requests) {
 			if slot := m.read(t, a, r, now); slot >= 0 {
 				heard[slot] = true
 			}
@@ -177,13 +176,13 @@ func (m *Model) Observe(t *Ticket, a *Answer, requestsOnly bool) (newBurst bool)
 			g.trust.missed(t.seq == m.probe)
 		}
 		if g.trust.muted {
-			m.pacer.ease(mark{m.sends, now})
+			m.pacer.ease(mark{sends: m.sends, at: now})
 		}
 	}
 	if !a.Refused || a.Explained() {
 		return false
 	}
-	r := refusal{seq: t.seq, empty: mark{m.sends, m.lastSend}, now: now, took: took, pause: min(a.Pause, LongestPause).Seconds()}
+	r := refusal{seq: t.seq, empty: mark{sends: m.sends, at: m.lastSend}, now: now, took: took, pause: min(a.Pause, LongestPause).Seconds()}
 	if r.pause > 0 || t.seq == 0 {
 		r.empty.at = now + r.pause
 	}
@@ -199,16 +198,17 @@ func (m *Model) read(t *Ticket, a *Answer, r *quota.Reading, now seconds) int {
 		}
 		m.gauges[slot] = &gauge{name: strings.Clone(r.Name), weighted: r.Unit != quota.Requests, born: m.sends}
 		s := m.sample(t, r, slot, now)
-		m.gauges[slot].begin(&s, m.gauges[slot].judge.judge(&s, r.Shape))
+		m.gauges[slot].begin(&s, m.gauges[slot].judge.judge(&s, r.Shape, r.Limit))
 	}
 	g, s := m.gauges[slot], m.sample(t, r, slot, now)
+	s.refused = a.Refused
 	g.latency = m.service.mean
 	g.observe(&s)
 	switch {
 	case a.Passed:
-		g.trust.passed(now, r.Remaining, t.seq > 0 && t.seq == m.probe)
+		g.trust.passed(now, r.Remaining, g.shape, t.seq > 0 && t.seq == m.probe)
 	case a.Refused && isSpent(r):
-		if s.seq > 0 && t.seq != m.probe && !g.trust.muted {
+		if s.seq > g.informed && t.seq != m.probe && !g.trust.muted {
 			g.crowdedUntil = now + crowdMemory // we had counted on room, so someone else took it
 		}
 		g.trust.refused(now)
@@ -241,11 +241,11 @@ func (m *Model) freeSlot() int {
 func (m *Model) sample(t *Ticket, r *quota.Reading, slot int, now seconds) sample {
 	g := m.gauges[slot]
 	if t.seq <= g.born {
-		return sample{Reading: *r, sent: now - m.service.mean, arrived: now, refilled: g.tank.refilled}
+		return sample{Reading: *r, sent: now - m.service.mean, arrived: now, later: float64(m.sends - g.born), refilled: g.tank.refilled}
 	}
 	return sample{
 		Reading: *r, seq: t.seq, sent: t.sent, arrived: now,
-		later: float64(m.sends - t.seq), near: t.near, refilled: t.refilled[slot],
+		later: float64(m.sends - t.seq), near: m.burst.others(), refilled: t.refilled[slot],
 	}
 }
 
@@ -270,7 +270,7 @@ func (m *Model) Pause(at time.Time, d time.Duration, refused bool) bool {
 	news := now >= m.pausedUntil || until > m.pausedUntil+1
 	m.pausedUntil, m.statedUntil, m.lastNews = max(m.pausedUntil, until), max(m.statedUntil, now+d.Seconds()), now
 	if !refused {
-		m.pacer.ease(mark{m.sends, until})
+		m.pacer.ease(mark{sends: m.sends, at: until})
 	}
 	return news
 }

@@ -22,9 +22,13 @@ type sample struct {
 	seq           int64 // the call's place in the order of sending; 0 if it left before counting began
 	sent, arrived seconds
 	later         float64 // calls sent since
-	near          float64 // calls sent just before, which the server may have seen after it
+	near          float64 // calls sent so close together that the server may have seen them in any order
+	refused       bool
 	refilled      float64 // the tank's odometer when it was sent
 }
+
+// roseFrom reports whether the count has risen by more than the order of arrival can explain.
+func (s *sample) roseFrom(earlier, size float64) bool { return s.Remaining > earlier+s.near+size/2 }
 
 // untilReset bounds the time from the call's admission to the reset.
 func (s *sample) untilReset() (least, most seconds) {

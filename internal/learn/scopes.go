@@ -12,7 +12,7 @@ const (
 	// A route that has never been refused is let off after this many successes.
 	firstProof = 2
 	// One that has been refused must go without this many of the refusals that were its due.
-	laterProof = 6
+	laterProof = 5
 )
 
 // Group names the quota that an endpoint draws on.

@@ -27,7 +27,7 @@ func (t *tank) set(level float64) { t.told, t.counted = level, level }
 // spend takes one send's charge. The part above one unit is other people's, or a guess.
 func (t *tank) spend(charge float64) {
 	t.told -= charge
-	t.counted -= min(1, charge)
+	t.counted--
 }
 
 // limitTo applies a reading of any age: no more can be left than it showed, and what came in since.
@@ -37,7 +37,7 @@ func (t *tank) limitTo(s *sample) {
 
 // anchor applies the newest reading.
 func (t *tank) anchor(s *sample, charge float64) {
-	unseen := max(0, charge-1) // the strangers' part of this call's charge was spent after the reading
+	unseen := charge - 1 // the strangers' part of this call's charge was spent after the reading
 	t.told = min(t.size, s.Remaining+t.refilled-s.refilled-charge*s.later-unseen)
-	t.counted = max(t.counted, t.told-s.near*min(1, charge))
+	t.counted = max(t.counted, t.told-s.near)
 }

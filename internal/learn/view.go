@@ -24,7 +24,7 @@ func (m *Model) Likely(at time.Time, ahead float64) time.Duration {
 	now := m.advance(at)
 	wait := m.gaugeWait(now, ahead)
 	if m.pacer.alert {
-		wait = max(wait, m.pacer.next-now+ahead/m.pacer.rate())
+		wait = max(wait, m.pacer.next-now+ahead/m.pacer.curve.rate())
 	}
 	if now < m.pausedUntil {
 		wait = max(wait, m.statedUntil-now)
@@ -39,8 +39,7 @@ func (m *Model) Service() time.Duration { return duration(m.service.slow()) }
 // lose nothing that took refusals to learn.
 func (m *Model) Idle(at time.Time) bool {
 	now := m.advance(at)
-	pacing := m.pacer.estimate > 0 && now < m.pacer.lastUse+pacerMemory
-	return m.inFlight == 0 && now >= m.pausedUntil && !pacing && m.gaugeWait(now, 0) <= 0
+	return m.inFlight == 0 && now >= m.pausedUntil && !m.pacer.pacing(now) && m.gaugeWait(now, 0) <= 0
 }
 
 // The sources of a rate.
@@ -77,8 +76,8 @@ func (m *Model) View(at time.Time) View {
 			v.Source = FromWindow
 		}
 	}
-	if p := &m.pacer; p.estimate > 0 && now < p.lastUse+pacerMemory && (v.Source == "" || p.rate() < v.Rate) {
-		v.Source, v.Rate, v.Remaining = FromRefusals, p.rate(), -1
+	if p := &m.pacer; p.pacing(now) && (v.Source == "" || p.curve.rate() < v.Rate) {
+		v.Source, v.Rate, v.Remaining = FromRefusals, p.curve.rate(), -1
 	}
 	return v
 }

@@ -75,13 +75,16 @@ func (w *window) restart(s *sample, end span) {
 // spreadOver is the time over which a client among strangers spends its share of what is left.
 const spreadOver seconds = 4
 
+// spread stops short of the end, whose last moments may already belong to the next window.
+func (w *window) spread(now seconds) seconds { return min(spreadOver, (w.end.to-now)/2) }
+
 // pacedWait keeps strangers from all spending the same remainder at once.
 func (w *window) pacedWait(now seconds) seconds {
-	return w.nextPaced - now - min(spreadOver, w.end.to-now)/8
+	return w.nextPaced - now - w.spread(now)/8
 }
 
 // pace books one send. The power lets a client with a small share go a little faster than that share.
 func (w *window) pace(now seconds, left, charge float64) {
-	gap := min(spreadOver, w.end.to-now) * math.Pow(charge, 0.7) / max(1, left)
+	gap := w.spread(now) * math.Pow(charge, 0.7) / max(1, left)
 	w.nextPaced = min(max(w.nextPaced, now)+gap, w.end.to)
 }

@@ -1,0 +1,57 @@
+package learn
+
+import "math"
+
+const (
+	// With no estimate, a queue is let out at firstRate, and each send adds rampStep to that.
+	firstRate, rampStep = 20, 4
+	// A cycle starts this far below the estimate, and would end as far above it.
+	margin = 0.02
+	// A cycle's sends, which are the price of one refusal, are at least shortestCycle. Once the
+	// estimate has settled they are cycleAtOne at one call a second, and last at least cycleTime.
+	shortestCycle, cycleAtOne         = 6, 50
+	cycleTime                 seconds = 3.5
+)
+
+// curve is the rate from one refusal to the next. It starts just below the estimate, stays near it
+// for one cycle of sends, and then climbs ever faster, in case the quota has been raised.
+type curve struct {
+	estimate float64 // calls a second; 0 if there is none yet
+	cycle    float64
+	climbed  float64 // sends along it
+}
+
+func (c *curve) rate() float64 {
+	if c.estimate == 0 {
+		return firstRate + rampStep*c.climbed
+	}
+	x := 2*c.climbed/c.cycle - 1
+	steep := max(0, x) / 3
+	return c.estimate * (1 + margin*x + steep*steep*steep)
+}
+
+// climb moves on by one send. Far up the curve a send counts for less, or the rate would run away
+// before a refusal could come back.
+func (c *curve) climb() {
+	if c.estimate == 0 {
+		c.climbed++
+	} else {
+		c.climbed += min(1, 2*c.estimate/c.rate())
+	}
+}
+
+// next returns the curve that follows c, when the server has admitted calls at the measured rate and
+// then refused one. That answer took took, and asked for pause.
+func (c curve) next(measured, admitted float64, took, pause seconds) curve {
+	estimate := measured
+	if c.estimate > 0 && measured > c.estimate && admitted >= enough {
+		// A mean lags behind a quota that has risen, so go as far again, though not up to the refusal.
+		estimate = max(measured, min(2*measured-c.estimate, (measured+c.rate())/2))
+	}
+	// A slow client has the shorter cycle, and so gains on a fast one that shares its quota. A pause
+	// makes a refusal dearer.
+	settled := max(cycleAtOne*math.Pow(estimate, 0.3), estimate*cycleTime*max(1, pause))
+	// An estimate that rests on few calls is soon tested again.
+	evidence := max(5*admitted, 0.9*c.cycle)
+	return curve{estimate: estimate, cycle: max(min(settled, evidence), shortestCycle, 3*estimate*took)}
+}
