@@ -43,11 +43,15 @@ func perMinute(limit float64) (rate float64) { return limit / time.Minute.Second
 func (b *budget) inForce(now time.Time) bool { return b.mirror == nil || b.mirror.isFresh(now) }
 
 // costOf corrects a charge by what calls like it have used.
-func (b *budget) costOf(c charge) float64 {
+func (b *budget) costOf(now time.Time, c charge) float64 {
+	cost := b.loose.correct(c.tokens)
 	if c.firm {
-		return c.tokens * max(1, b.firm.ratio())
+		cost = max(c.tokens, b.firm.correct(c.tokens))
 	}
-	return c.tokens * b.loose.ratio()
+	if b.inForce(now) {
+		return min(cost, b.bucket.Burst())
+	}
+	return cost
 }
 
 // need is the level at which a call may go.

@@ -52,21 +52,25 @@ func usedOf(api llmwire.API, u llmwire.Usage, unit quota.Unit) float64 {
 	}
 }
 
-// bias compares what recent calls used with what they were expected to.
-type bias struct{ expected, used float64 }
-
-const (
-	biasMemory = 0.95 // of the sums, at each call
-	maxBias    = 32
-)
+// bias compares what recent calls used with what they were expected to, as sums that fade.
+type bias struct{ calls, expected, used float64 }
 
 func (b *bias) add(expected, used float64) {
-	b.expected, b.used = b.expected*biasMemory+expected, b.used*biasMemory+used
+	const memory = 0.95
+	*b = bias{b.calls*memory + 1, b.expected*memory + expected, b.used*memory + used}
 }
 
+// ratio is as much of the bias as a wrong count of text can explain.
 func (b *bias) ratio() float64 {
+	const most = 1.5
 	if b.expected == 0 {
 		return 1
 	}
-	return min(b.used/b.expected, maxBias)
+	return min(b.used/b.expected, most)
+}
+
+// correct scales tokens by the ratio. The rest of the bias comes from answers, or from context that the
+// provider keeps. It does not grow with a prompt, so it is added.
+func (b *bias) correct(tokens float64) float64 {
+	return tokens*b.ratio() + max(0, b.used-b.expected*b.ratio())/max(1, b.calls)
 }

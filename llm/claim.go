@@ -73,7 +73,7 @@ func (c *claim) await(req *http.Request, gate layer.Gate) (all queue.Admission, 
 	for i := range c.stakes {
 		s := &c.stakes[i]
 		s.Lock()
-		cost := s.costOf(s.charge)
+		cost := s.costOf(time.Now(), s.charge)
 		s.Unlock()
 		admission, err := s.Admit(req, cost, gate)
 		if errors.Is(err, queue.ErrLimited) && layer.StandingOf(req.Context()) != layer.Spare {
@@ -183,6 +183,9 @@ func (c *claim) settle(end ending) {
 	mayBeCharged := !end.free || end.status != 0 && api.IsOpenAI() || end.status == http.StatusTooManyRequests
 	c.each(func(s *stake, now time.Time) {
 		used := usedOf(api, end.Usage, s.unit)
+		if s.mirror != nil && s.unit == quota.Tokens && api.IsOpenAI() {
+			used = float64(max(end.Usage.Input, c.job.call.MaxOutput)) // what its own count took
+		}
 		switch {
 		case end.Complete && s.charge.firm:
 			s.firm.add(s.charge.tokens, used)

@@ -253,3 +253,30 @@ func TestAPanicBeneathLeavesNoTokensHeld(t *testing.T) {
 		post(t.Context(), stack, chatURL, `{"model":"b"}`).Want(t, http.StatusOK, usage(1, 0))
 	})
 }
+
+// Short questions with long answers must not make a long question look many times its size.
+func TestLongAnswersAddToAnEstimateAndDoNotMultiplyIt(t *testing.T) {
+	for name, tc := range map[string]struct {
+		cfg      llm.Config
+		header   []string
+		low, top float64
+	}{
+		"configured": {limited(llm.Quota{Tokens: 60_000}), nil, 12_000, 17_000},
+		"learned":    {llm.Config{}, stating(60_000, 60_000), 10_000, 10_000}, // OpenAI's count leaves output out
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			stack, script := scripted(tc.cfg, used(10, 2000, tc.header...))
+			for range 5 {
+				post(t.Context(), stack, chatURL, sized(10))
+			}
+			time.Sleep(time.Minute)
+			script.Then(func(req *http.Request) (*http.Response, error) {
+				if taken := 60_000 - stateOf(t, stack, "tokens").Remaining; taken < tc.low || taken > tc.top {
+					t.Errorf("%s: %v tokens were taken", name, taken)
+				}
+				return used(1, 1)(req)
+			})
+			post(t.Context(), stack, chatURL, sized(10_000)).Want(t, http.StatusOK, usage(1, 1))
+		})
+	}
+}
