@@ -23,6 +23,7 @@ import (
 	"github.com/steady/steady/idem"
 	kit "github.com/steady/steady/internal/testkit"
 	"github.com/steady/steady/limiter"
+	"github.com/steady/steady/llm"
 	"github.com/steady/steady/observe"
 	"github.com/steady/steady/retry"
 	"github.com/steady/steady/transport"
@@ -64,6 +65,15 @@ var layers = map[string]func() transport.Middleware{
 	"router": func() transport.Middleware {
 		return wrapper(func(next http.RoundTripper) http.RoundTripper {
 			return transport.NewRouter(transport.RouterConfig{Default: next})
+		})
+	},
+	"llm": func() transport.Middleware {
+		return wrapper(func(next http.RoundTripper) http.RoundTripper {
+			return llm.New(llm.Config{
+				// A third layer of retries would outlast the timeouts.
+				Stack:  steady.Config{Base: next, Retry: retry.Config{Disabled: true}},
+				Models: []string{"small"}, Quotas: map[string]llm.Quota{llm.AnyModel: {Output: 60_000}},
+			})
 		})
 	},
 	"stack": func() transport.Middleware {
