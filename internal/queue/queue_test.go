@@ -391,3 +391,24 @@ func TestRandomTrafficLosesNoUnitAndNoWaiter(t *testing.T) {
 		}
 	})
 }
+
+// A timeout layer ends a context with a cause that matches DeadlineExceeded, and sets no deadline.
+func TestAContextThatEndsBeforeItsDeadlineEndsTheWait(t *testing.T) {
+	for _, cause := range []error{context.Canceled, io.EOF, &transport.TimeoutError{Limit: "attempt"}} {
+		for _, timed := range []bool{false, true} {
+			synctest.Test(t, func(t *testing.T) {
+				ctx, cancel := context.WithCancelCause(t.Context())
+				if timed {
+					var stop context.CancelFunc
+					ctx, stop = context.WithTimeout(ctx, time.Hour)
+					defer stop()
+				}
+				c := newFixture(Limits{}).join(ctx, 1)
+				cancel(cause)
+				if pass(0); !c.failedWith(cause) {
+					t.Errorf("cause %v, with a deadline: %v: got %v", cause, timed, c.err)
+				}
+			})
+		}
+	}
+}

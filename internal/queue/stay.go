@@ -2,7 +2,6 @@ package queue
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/steady/steady/internal/layer"
@@ -180,7 +179,8 @@ func (s *stay) leave() {
 
 // patience returns how much longer the call can wait, or the reason that it must not be sent at all.
 func (s *stay) patience(ahead float64) (time.Duration, error) {
-	if cause := context.Cause(s.ctx); cause != nil && !errors.Is(cause, context.DeadlineExceeded) {
+	deadline, timed := s.ctx.Deadline()
+	if cause := context.Cause(s.ctx); cause != nil && (!timed || time.Now().Before(deadline)) {
 		return 0, cause
 	}
 	if s.gate != nil {
@@ -197,7 +197,7 @@ func (s *stay) patience(ahead float64) (time.Duration, error) {
 		left += fetchGrace
 	}
 	left = max(0, left)
-	if deadline, ok := s.ctx.Deadline(); ok {
+	if timed {
 		// Leaving just ahead of the deadline lets the caller see a refusal and not a bare timeout.
 		useful := deadline.Sub(s.now) - max(f.Service, time.Millisecond)
 		if useful <= 0 || s.ctx.Err() != nil {
