@@ -12,15 +12,11 @@ import (
 	"github.com/steady/steady/transport"
 )
 
-const (
-	windowBuckets = 10
-	// forgetAfter lets a host that is never called again give up its place, long after its rest ended.
-	forgetAfter = time.Hour
-)
+// forgetAfter lets a host that is never called again give up its place, long after its rest ended.
+const forgetAfter = time.Hour
 
-// circuit is the breaker of one key. gobreaker is its state machine and its window, and is told of
-// an attempt only once that has ended. Told at the start, it would drop a failure slower than the
-// window, and wait for good on a probe that never reports.
+// circuit is the breaker of one key. gobreaker is its state machine, and is told of an attempt only
+// once that has ended. Told at the start, it would wait for good on a probe that never reports.
 type circuit struct {
 	cfg *Config
 	key string
@@ -33,6 +29,7 @@ type circuit struct {
 	machine     *gobreaker.CircuitBreaker[struct{}]
 	state       gobreaker.State
 	lastFailure time.Time // for an open circuit, when it opened
+	window      window
 	run         int
 	pending     int64       // for the failure being reported
 	probes      []time.Time // when each unanswered probe began
@@ -46,14 +43,12 @@ type pass struct {
 }
 
 func newCircuit(cfg *Config, key string) *circuit {
-	c := &circuit{cfg: cfg, key: key}
+	c := &circuit{cfg: cfg, key: key, window: newWindow(cfg.Window)}
 	c.machine = gobreaker.NewCircuitBreaker[struct{}](gobreaker.Settings{
-		MaxRequests:  uint32(cfg.Probes),
-		Interval:     cfg.Window / windowBuckets * windowBuckets,
-		BucketPeriod: cfg.Window / windowBuckets,
-		Timeout:      max(1, cfg.OpenFor-1), // gobreaker rests until just after its timeout
-		ReadyToTrip: func(n gobreaker.Counts) bool {
-			return cfg.trips(evidence{float64(n.TotalFailures), float64(n.TotalSuccesses), float64(c.run), float64(c.pending)})
+		MaxRequests: uint32(cfg.Probes),
+		Timeout:     max(1, cfg.OpenFor-1), // gobreaker rests until just after its timeout
+		ReadyToTrip: func(gobreaker.Counts) bool {
+			return cfg.trips(evidence{c.window.sum(), float64(c.run), float64(c.pending)})
 		},
 		OnStateChange: func(_ string, _, to gobreaker.State) { c.enter(to) },
 	})
@@ -61,7 +56,7 @@ func newCircuit(cfg *Config, key string) *circuit {
 }
 
 func (c *circuit) enter(state gobreaker.State) {
-	c.state, c.run, c.probes, c.probed = state, 0, nil, 0
+	c.state, c.window, c.run, c.probes, c.probed = state, newWindow(c.cfg.Window), 0, nil, 0
 	era := max(c.era.Load(), -c.era.Load()) + 1
 	if state != gobreaker.StateClosed {
 		era = -era
@@ -110,8 +105,13 @@ func (c *circuit) report(p pass, v verdict) (entered string) {
 		return ""
 	case well:
 		c.run = 0
+		if c.state == gobreaker.StateClosed {
+			c.window.current().successes++
+			return ""
+		}
 		c.probed++
 	case sick:
+		c.window.current().failures++
 		c.run++
 		c.lastFailure, c.pending, err = time.Now(), max(0, p.number-ended), errSick
 	}

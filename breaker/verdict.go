@@ -47,8 +47,8 @@ func isCancelled(ctx context.Context) bool {
 
 // evidence is what is known when an attempt has failed.
 type evidence struct {
-	failures, successes float64 // in the window
-	run                 float64
+	tally // of the window
+	run   float64
 	// pending counts earlier attempts that are still running. Errors often come faster than answers,
 	// so at the start of a spike all that has ended may be errors, from a server that is mostly well.
 	pending float64

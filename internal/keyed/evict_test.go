@@ -1,8 +1,10 @@
 package keyed
 
 import (
+	"runtime"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 )
 
@@ -41,4 +43,24 @@ func TestKeysWithOneHashStayApart(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestAHeldEntryIsNeverOneThatWasEvicted(t *testing.T) {
+	m := New(1, func(Key) int { return 0 }, func(int) bool { runtime.Gosched(); return true })
+	var wg sync.WaitGroup
+	for worker := range 4 {
+		wg.Go(func() {
+			for range 20_000 {
+				if e := m.Acquire(Key{Name: strconv.Itoa(worker % 2)}); e != nil {
+					kept := m.Entries()[0] == e
+					if e.Release(); !kept {
+						t.Error("the Map dropped an entry that was held")
+						return
+					}
+				}
+				runtime.Gosched()
+			}
+		})
+	}
+	wg.Wait()
 }

@@ -23,6 +23,8 @@ type Map[V any] struct {
 	init func(Key, *V)
 	idle func(*V) bool
 
+	newest atomic.Pointer[Entry[V]] // found without the lock, since most Maps hold one host
+
 	mu      sync.RWMutex
 	entries map[uint64]*Entry[V] // by hash: among many keys, a small table means few cache misses
 	ring    []*Entry[V]          // the order of eviction
@@ -31,8 +33,8 @@ type Map[V any] struct {
 
 // Entry is a value that cannot be evicted until it is released.
 type Entry[V any] struct {
-	holders atomic.Int32
-	name    [36]byte // the start of Key.Name, so that to compare a name as long as a UUID reads nothing else
+	holders atomic.Int32 // negative once it has been chosen for eviction
+	name    [36]byte     // the start of Key.Name, so that to compare a name as long as a UUID reads nothing else
 	Key     Key
 	Value   V
 	twin    *Entry[V] // the next with the same hash
@@ -70,6 +72,12 @@ func (m *Map[V]) Acquire(key Key) *Entry[V] {
 
 // Find is Acquire for an entry that exists. It returns nil if there is none.
 func (m *Map[V]) Find(key Key) *Entry[V] {
+	if e := m.newest.Load(); e != nil && e.is(key) {
+		if e.holders.Add(1) > 0 {
+			return e
+		}
+		e.Release()
+	}
 	key.Name, key.Scope = Shorten(key.Name), Shorten(key.Scope)
 	m.mu.RLock()
 	e := m.lookUp(key)
@@ -120,6 +128,7 @@ func (m *Map[V]) insert(key Key) *Entry[V] {
 		hash := key.hash()
 		e.twin = m.entries[hash]
 		m.entries[hash], m.ring[slot] = e, e
+		m.newest.Store(e)
 	}
 	e.holders.Add(1)
 	return e
@@ -133,8 +142,7 @@ func (m *Map[V]) freeSlot() (int, bool) {
 	for range min(evictionScan, len(m.ring)) {
 		slot := m.hand
 		m.hand = (m.hand + 1) % len(m.ring)
-		if e := m.ring[slot]; e.holders.Load() == 0 && m.idle(&e.Value) {
-			m.unlink(e)
+		if m.evict(m.ring[slot]) {
 			return slot, true
 		}
 		// Busy keys tend to have arrived together, so the next in the ring is a poor second guess.
@@ -143,6 +151,19 @@ func (m *Map[V]) freeSlot() (int, bool) {
 		}
 	}
 	return 0, false
+}
+
+func (m *Map[V]) evict(e *Entry[V]) bool {
+	const condemned = -1 << 30
+	if !e.holders.CompareAndSwap(0, condemned) {
+		return false
+	}
+	if !m.idle(&e.Value) {
+		e.holders.Add(-condemned)
+		return false
+	}
+	m.unlink(e)
+	return true
 }
 
 // Entries lists what the Map holds, in order of key. The entries are not held, and need no Release.
