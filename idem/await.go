@@ -1,6 +1,7 @@
 package idem
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,7 +56,7 @@ func (c *call) await() (found finding) {
 		case f != nil:
 			found = c.follow(f)
 		default: // it cannot queue, but the answer may be there already
-			c.mayWait = 0
+			c.mayWait, c.seen = 0, &record{state: running}
 			found = c.lead(nil)
 		}
 	}
@@ -69,6 +70,7 @@ func (c *call) follow(f *flight) finding {
 		return finding{err: err}
 	}
 	if f.err != nil {
+		c.seen = cmp.Or(f.record, c.seen)
 		return finding{err: f.err}
 	}
 	c.seen = f.record
@@ -81,8 +83,8 @@ func (c *call) lead(f *flight) (found finding) {
 		switch {
 		case found.lease != nil:
 			found.lease.flight = f
-		case errors.Is(found.err, ErrStoreDown), errors.Is(found.err, ErrBadRecord):
-			c.flights.land(f, nil, found.err)
+		case !c.endedBy(found.err) && (errors.Is(found.err, ErrStoreDown) || errors.Is(found.err, ErrBadRecord)):
+			c.flights.land(f, c.seen, found.err)
 		default:
 			c.flights.land(f, c.seen, nil)
 		}
@@ -136,10 +138,14 @@ func (c *call) look() finding {
 	if err != nil {
 		return finding{err: c.storeError(err)}
 	}
+	known := held
+	if len(held) == 0 && c.store == c.spare {
+		known, _, _ = c.copies.Load(c.req.Context(), c.key)
+	}
 	c.seen = nil
-	if len(held) > 0 {
+	if len(known) > 0 {
 		c.storeWorks()
-		if c.seen, err = decodeRecord(held); err != nil {
+		if c.seen, err = decodeRecord(known); err != nil {
 			return finding{err: err}
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"net/http"
+	"strconv"
 	"time"
 
 	"github.com/steady/steady/internal/attempt"
@@ -40,6 +41,9 @@ func (d *Dedupe) newCall(req *http.Request, from source) (*call, error) {
 	default:
 		name = whole
 	}
+	if n := earlierVisits(req, from); n > 0 {
+		name = hashOf("revisit", name.raw(), strconv.Itoa(n))
+	}
 	key := hashOf("key", name.raw(), d.callerDigest(req).raw())
 	return &call{
 		Dedupe: d, req: out,
@@ -47,6 +51,19 @@ func (d *Dedupe) newCall(req *http.Request, from source) (*call, error) {
 		repeatable: d.cfg.RepeatWrites || repeatsSafely(req, from),
 		store:      d.cfg.Store, began: time.Now(), mayWait: layer.MayWait(req.Context(), d.cfg.MaxWait),
 	}, nil
+}
+
+// earlierVisits counts the hops of a redirected call that had the key of req, as when a server sends
+// a POST on to https or to another query. Under that key req would find only the redirect itself.
+func earlierVisits(req *http.Request, from source) (n int) {
+	for hop := req.Response; hop != nil && hop.Request != nil && hop.Request.URL != nil; hop = hop.Request.Response {
+		was := hop.Request.URL
+		sameContent := was.Scheme == req.URL.Scheme && was.RawQuery == req.URL.RawQuery
+		if endpointDigest(hop.Request) == endpointDigest(req) && (from != content || sameContent) {
+			n++
+		}
+	}
+	return n
 }
 
 // repeatsSafely reports whether req may follow a duplicate that may have run. Its own header counts
@@ -86,17 +103,30 @@ func (c *call) sendIfWanted(next http.RoundTripper) (*http.Response, error) {
 	if err := context.Cause(c.req.Context()); err != nil {
 		return layer.Fail(c.req, err)
 	}
-	if c.seen == nil {
-		return attempt.Send(next, c.req)
+	req := c.req
+	if c.seen != nil {
+		req = req.WithContext(layer.WithDoubt(req.Context(), c.refusal(ErrOutcomeUnknown)))
 	}
-	return attempt.Send(next, c.req.WithContext(layer.WithDoubt(c.req.Context(), c.refusal(ErrOutcomeUnknown))))
+	resp, err := attempt.Send(next, req)
+	if c.endedBy(err) && !transport.OutcomeOf(nil, context.Cause(req.Context())).MayHaveRun {
+		// The proof that nothing ran may be the other call's.
+		return transport.Outcome{Attempts: max(1, transport.OutcomeOf(nil, err).Attempts), MayHaveRun: true}.Record(nil, err)
+	}
+	return resp, err
+}
+
+// endedBy reports whether err is the cause with which the call's context ended. That can be any error,
+// and says nothing of this call: an errgroup cancels all its calls with the error of one.
+func (c *call) endedBy(err error) bool {
+	cause := context.Cause(c.req.Context())
+	return cause != nil && errors.Is(err, cause)
 }
 
 // fail ends a call that is not sent. Its outcome speaks for its duplicates too, since a caller who
 // heard that nothing had run would try again under a new id.
 func (c *call) fail(err error) (*http.Response, error) {
 	outcome := transport.Outcome{MayHaveRun: c.seen != nil || errors.Is(err, ErrInProgress) || errors.Is(err, ErrBadRecord)}
-	if cause := context.Cause(c.req.Context()); cause != nil && errors.Is(err, cause) {
+	if c.endedBy(err) {
 		return outcome.Record(layer.Fail(c.req, err))
 	}
 	return outcome.Record(layer.Refuse(c.req, c.refusal(err)))

@@ -18,6 +18,7 @@ type Dedupe struct {
 	rules
 	cfg       DedupeConfig // with its defaults filled in
 	spare     Store        // for LocalOnly, and otherwise nil
+	copies    Store        // likewise: how this process's calls ended, for when the store cannot say
 	void      Store        // by holder, this process's leases that did nothing and could not be freed
 	storeDown atomic.Bool
 	flights   flights
@@ -39,7 +40,7 @@ func NewDedupe(cfg DedupeConfig) *Dedupe {
 	d := &Dedupe{rules: newRules(cfg.Header, cfg.FromContent, cfg.Vary, cfg.MaxBody), cfg: cfg, void: NewMemoryStore(voidBytes)}
 	d.flights.byPayload = map[digest]*flight{}
 	if cfg.Outage == LocalOnly {
-		d.spare = NewMemoryStore(0)
+		d.spare, d.copies = NewMemoryStore(0), NewMemoryStore(0)
 	}
 	return d
 }

@@ -120,10 +120,19 @@ func (l *lease) end(r *record) {
 	var next []byte
 	if r != nil {
 		next = r.encode()
+		l.keepCopy(next)
 	}
 	_, err := l.persist(func(ctx context.Context) (bool, error) { return l.replace(ctx, next, l.cfg.TTL) })
 	if err != nil && r == nil {
 		l.markVoid()
+	}
+}
+
+// keepCopy lets LocalOnly suppress the duplicates of a call that began before an outage.
+func (l *lease) keepCopy(ended []byte) {
+	if l.copies != nil && l.store != l.spare {
+		earlier, _, _ := l.copies.Load(l.req.Context(), l.key)
+		_, _ = l.copies.Swap(l.req.Context(), l.key, earlier, ended, l.cfg.TTL)
 	}
 }
 

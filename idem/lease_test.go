@@ -103,6 +103,35 @@ func TestLocalOnlyStillSuppressesWithinAProcess(t *testing.T) {
 	}
 }
 
+func TestLocalOnlyRemembersWhatItSentBeforeTheOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		up := firstGets(nil, errLost)
+		up.latency = time.Second
+		a, _ := twoReplicas(idem.DedupeConfig{Outage: idem.LocalOnly}, up)
+		do(a, order(t.Context(), "lost")).wantErr(t, errLost, true)
+		do(a, order(t.Context(), "answered")).want(t, "answer 2")
+		running := begin(a, order(t.Context(), "running"))
+		synctest.Wait()
+
+		a.down.Store(true)
+		do(a, order(transport.WithMaxWait(t.Context(), transport.NoWait), "running")).wantErr(t, idem.ErrInProgress, true)
+		running().want(t, "answer 3")
+		do(a, order(t.Context(), "running")).want(t, "answer 3")
+		do(a, order(t.Context(), "answered")).want(t, "answer 2")
+		do(a, order(t.Context(), "lost")).wantErr(t, idem.ErrOutcomeUnknown, true)
+		for range 2 {
+			do(a, order(transport.WithRepeatable(t.Context(), transport.RepeatAtOrigin), "lost")).want(t, "answer 4")
+		}
+	})
+}
+
+func TestLocalOnlyPrefersTheStoreToItsOwnCopy(t *testing.T) {
+	a, b := twoReplicas(idem.DedupeConfig{Outage: idem.LocalOnly, RepeatWrites: true}, firstGets(nil, errLost))
+	do(a, order(t.Context(), "1")).wantErr(t, errLost, true)
+	do(b, order(t.Context(), "1")).want(t, "answer 2")
+	do(a, order(t.Context(), "1")).want(t, "answer 2")
+}
+
 func TestKnownDuplicatesWaitOutAnOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a, b := twoReplicas(idem.DedupeConfig{Outage: idem.LocalOnly}, &upstream{latency: 5 * time.Second})

@@ -77,13 +77,18 @@ func (r *recorder) fill(answer *record) {
 		r.update(func() { r.data = append(r.data, chunk[:n]...) })
 	}
 	// The lease ends before the caller sees EOF, so that a program may exit as soon as it has.
-	if errors.Is(err, io.EOF) && size <= limit && size >= r.upstream.ContentLength {
+	if r.isWhole(size, err) && size <= limit {
 		answer.body, answer.trailer = r.data, shareable(r.upstream.Trailer)
 		r.lease.end(answer)
 	} else {
 		r.lease.end(answer.withoutAnswer())
 	}
 	r.update(func() { r.filling, r.err = false, err })
+}
+
+// isWhole takes neither an error that wraps EOF, nor a context's cause, for the end of the body.
+func (r *recorder) isWhole(size int64, err error) bool {
+	return err == io.EOF && !r.lease.endedBy(err) && size >= r.upstream.ContentLength //nolint:errorlint // see above
 }
 
 func (r *recorder) update(change func()) {

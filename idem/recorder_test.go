@@ -167,6 +167,28 @@ func TestRedirectedCallIsSuppressedAtEveryHop(t *testing.T) {
 	}
 }
 
+// A key covers neither the scheme nor the query, so these hops have the key of the first.
+func TestRedirectToTheSameEndpointIsNoDuplicate(t *testing.T) {
+	var hops atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if hops.Add(1) <= 2 {
+			http.Redirect(w, r, "/orders?region=eu", http.StatusTemporaryRedirect)
+		}
+	}))
+	defer server.Close()
+	for _, cfg := range []idem.DedupeConfig{{}, {FromContent: true}} {
+		hops.Store(0)
+		client := &http.Client{Transport: idem.NewDedupe(cfg).Wrap(server.Client().Transport)}
+		for range 2 {
+			resp, err := client.Do(request(t.Context(), "POST", server.URL+"/orders", "x", "Idempotency-Key", "k"))
+			if err != nil || resp.StatusCode != http.StatusOK || hops.Load() != 3 {
+				t.Fatalf("%+v: got %v, %v, after %d hops", cfg, resp, err, hops.Load())
+			}
+			resp.Body.Close()
+		}
+	}
+}
+
 // net/http resends a keyed POST by itself when a reused connection dies, and shows only the last reply.
 func TestHiddenResendDoesNotFreeTheKey(t *testing.T) {
 	var requests atomic.Int32
