@@ -1,0 +1,69 @@
+package sdks_test
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/steady/steady"
+	"github.com/steady/steady/internal/provider"
+	"github.com/steady/steady/limiter"
+	"github.com/steady/steady/retry"
+	"github.com/steady/steady/transport"
+)
+
+// These tests put the model SDKs on the plain stack, to which a generation is a write like any other.
+
+var quickRetries = retry.Config{MinBackoff: time.Millisecond}
+
+func plainCaller(s site) caller {
+	return caller{steady.New(steady.Config{Base: s.base, Retry: quickRetries}), s.url}
+}
+
+func TestAGenerationThatWasTurnedAwayIsRetried(t *testing.T) {
+	forEachSDK(t, func(t *testing.T, ask asker, api *provider.Provider, site site) {
+		api.Script(provider.Throttle, provider.Throttle)
+		text, err := ask(plainCaller(site), t.Context(), "large")
+		if ledger := api.Ledger(); err != nil || text != provider.Answer("large") || ledger.Requests != 3 || ledger.Billed["large"].Requests != 1 {
+			t.Errorf("got %q, %v, and the ledger %+v", text, err, ledger)
+		}
+	})
+}
+
+// This also shows that each recipe has turned its SDK's retries off.
+func TestAGenerationThatMayHaveRunIsNotRepeatedOnAGuess(t *testing.T) {
+	forEachSDK(t, func(t *testing.T, ask asker, api *provider.Provider, site site) {
+		c := plainCaller(site)
+		for i, fault := range []provider.Fault{provider.ErrorAfterWork, provider.LostReply} {
+			api.Script(fault)
+			_, err := ask(c, t.Context(), "large")
+			if requests := api.Ledger().Requests; err == nil || !transport.OutcomeOf(nil, err).MayHaveRun || requests != i+1 {
+				t.Errorf("fault %d: got %v after %d requests in all", fault, err, requests)
+			}
+		}
+	})
+}
+
+func TestARepeatableGenerationGetsThroughEveryFault(t *testing.T) {
+	forEachSDK(t, func(t *testing.T, ask asker, api *provider.Provider, site site) {
+		api.Script(provider.Throttle, provider.ServerError, provider.LostReply)
+		text, err := ask(plainCaller(site), transport.WithRepeatable(t.Context(), transport.RepeatAtOrigin), "large")
+		if requests := api.Ledger().Requests; err != nil || text != provider.Answer("large") || requests != 4 {
+			t.Errorf("got %q, %v after %d requests", text, err, requests)
+		}
+	})
+}
+
+func TestARefusalShowsThroughEverySDK(t *testing.T) {
+	forEachSDK(t, func(t *testing.T, ask asker, api *provider.Provider, site site) {
+		c := caller{steady.New(steady.Config{Base: site.base, Limiter: &limiter.Config{Rate: 1.0 / 3600}}), site.url}
+		if _, err := ask(c, t.Context(), "large"); err != nil {
+			t.Fatal(err)
+		}
+		_, err := ask(c, t.Context(), "large")
+		var refusal *transport.Refusal
+		if !errors.As(err, &refusal) || transport.OutcomeOf(nil, err).MayHaveRun || api.Ledger().Requests != 1 {
+			t.Errorf("got %v after %d requests", err, api.Ledger().Requests)
+		}
+	})
+}
