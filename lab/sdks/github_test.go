@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -181,5 +182,25 @@ func TestGitHubForbiddenIsNotALimit(t *testing.T) {
 	var denied *github.ErrorResponse
 	if !errors.As(err, &denied) || denied.Message != "Resource not accessible." || resp.Rate.Used != 1 {
 		t.Errorf("got %v, want the server's answer to one request", err)
+	}
+}
+
+func TestGitHubAddsNoRetriesOfItsOwn(t *testing.T) {
+	t.Parallel()
+	var requests atomic.Int32
+	site := serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		requests.Add(1)
+		w.WriteHeader(http.StatusBadGateway)
+	}))
+	client, err := sdks.NewGitHub(site.base, site.url+"/", testKey)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, _, err := client.Repositories.Get(t.Context(), "acme", "shop"); err == nil || requests.Load() != 4 {
+		t.Errorf("a read got %v after %d requests, want steady's four attempts", err, requests.Load())
+	}
+	requests.Store(0)
+	if _, _, err := client.Issues.Create(t.Context(), "acme", "shop", github.CreateIssueRequest{Title: "Sale"}); err == nil || requests.Load() != 1 {
+		t.Errorf("a write that may have run got %v after %d requests, want one", err, requests.Load())
 	}
 }

@@ -117,7 +117,8 @@ func TestAStreamThatBreaksOffIsNotRepeated(t *testing.T) {
 
 func TestOneStackAccountsForEverySDKAtOnce(t *testing.T) {
 	t.Parallel()
-	api, site := serveProvider(t, provider.Config{Rate: 100, Burst: 20, ErrorRate: 0.05, LostRate: 0.05})
+	api, site := serveProvider(t, provider.Config{Rate: 200, Burst: 20, Hints: provider.Bare, ErrorRate: 0.05, LostRate: 0.05})
+	api.Script(provider.Throttle) // a slow machine might never reach the quota
 	stack := sdks.NewModelStack(site.base)
 	var users sync.WaitGroup
 	for name, ask := range askers {
@@ -133,6 +134,9 @@ func TestOneStackAccountsForEverySDKAtOnce(t *testing.T) {
 		}
 	}
 	users.Wait()
-	t.Logf("the server's ledger: %+v\n%v", api.Ledger(), stack.Report())
-	wantLedgersAgree(t, stack.Report(), api.Ledger())
+	ledger := api.Ledger()
+	if ledger.Throttled == 0 || ledger.Failed == 0 || ledger.Lost == 0 {
+		t.Errorf("a kind of fault is missing from %+v", ledger)
+	}
+	wantLedgersAgree(t, stack.Report(), ledger)
 }

@@ -30,15 +30,14 @@ func TestAGenerationThatWasTurnedAwayIsRetried(t *testing.T) {
 	})
 }
 
-// This also shows that each recipe has turned its SDK's retries off.
 func TestAGenerationThatMayHaveRunIsNotRepeatedOnAGuess(t *testing.T) {
 	forEachSDK(t, func(t *testing.T, ask asker, api *provider.Provider, site site) {
 		c := plainCaller(site)
 		for i, fault := range []provider.Fault{provider.ErrorAfterWork, provider.LostReply} {
 			api.Script(fault)
 			_, err := ask(c, t.Context(), "large")
-			if requests := api.Ledger().Requests; err == nil || !transport.OutcomeOf(nil, err).MayHaveRun || requests != i+1 {
-				t.Errorf("fault %d: got %v after %d requests in all", fault, err, requests)
+			if ledger := api.Ledger(); err == nil || !transport.OutcomeOf(nil, err).MayHaveRun || ledger.Requests != i+1 || ledger.Billed["large"].Requests != i+1 {
+				t.Errorf("fault %d: got %v, want one request and one bill for each call in %+v", fault, err, ledger)
 			}
 		}
 	})
@@ -48,8 +47,22 @@ func TestARepeatableGenerationGetsThroughEveryFault(t *testing.T) {
 	forEachSDK(t, func(t *testing.T, ask asker, api *provider.Provider, site site) {
 		api.Script(provider.Throttle, provider.ServerError, provider.LostReply)
 		text, err := ask(plainCaller(site), transport.WithRepeatable(t.Context(), transport.RepeatAtOrigin), "large")
-		if requests := api.Ledger().Requests; err != nil || text != provider.Answer("large") || requests != 4 {
-			t.Errorf("got %q, %v after %d requests", text, err, requests)
+		// The lost answer is billed too: these APIs honour no key.
+		if ledger := api.Ledger(); err != nil || text != provider.Answer("large") || ledger.Requests != 4 || ledger.Billed["large"].Requests != 2 {
+			t.Errorf("got %q, %v, and the ledger %+v", text, err, ledger)
+		}
+	})
+}
+
+// With no stack under the SDK, any second request would be its own.
+func TestModelSDKsOwnRetriesAreOff(t *testing.T) {
+	forEachSDK(t, func(t *testing.T, ask asker, api *provider.Provider, site site) {
+		for i, fault := range []provider.Fault{provider.Throttle, provider.ServerError, provider.Unavailable, provider.LostReply} {
+			api.Script(fault)
+			_, err := ask(caller{site.base, site.url}, t.Context(), "large")
+			if requests := api.Ledger().Requests; err == nil || requests != i+1 {
+				t.Fatalf("fault %d: got %v after %d requests in all, want one for each call", fault, err, requests)
+			}
 		}
 	})
 }
