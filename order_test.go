@@ -53,7 +53,9 @@ func TestFigureOrder(t *testing.T) {
 		{
 			"idem, retry", "POSTs; every reply is lost", "different keys sent",
 			func() transport.Middleware { return idem.New(idem.Config{}) },
-			func() transport.Middleware { return retry.New(retry.Config{RepeatWrites: true, Budget: retry.Budget{Disabled: true}}) },
+			func() transport.Middleware {
+				return retry.New(retry.Config{RepeatWrites: true, Budget: retry.Budget{Disabled: true}})
+			},
 			kit.Lost(io.EOF),
 			func(rt http.RoundTripper, server *kit.Script) int {
 				crowd(rt, "POST", 0)
@@ -67,7 +69,10 @@ func TestFigureOrder(t *testing.T) {
 		{
 			"retry, breaker", "in one second; the server is down", "requests sent",
 			retrier, func() transport.Middleware { return breaker.New(breaker.Config{}) }, kit.Answer(500, ""),
-			func(rt http.RoundTripper, server *kit.Script) int { crowd(rt, "GET", 21*time.Millisecond); return server.Sent() },
+			func(rt http.RoundTripper, server *kit.Script) int {
+				crowd(rt, "GET", 21*time.Millisecond)
+				return server.Sent()
+			},
 		},
 		{
 			"retry, limiter", "limited to 10 a second; the server is down", "requests a second",
@@ -80,7 +85,9 @@ func TestFigureOrder(t *testing.T) {
 		},
 		{
 			"limiter, attempt timeout", "limited to 10 a second, with 1 s for an attempt", "calls that fail",
-			rate, func() transport.Middleware { return transport.NewTimeout(transport.TimeoutConfig{Attempt: time.Second}) }, healthy,
+			rate, func() transport.Middleware {
+				return transport.NewTimeout(transport.TimeoutConfig{Attempt: time.Second})
+			}, healthy,
 			func(rt http.RoundTripper, _ *kit.Script) int { return crowd(rt, "GET", time.Millisecond) },
 		},
 	} {
