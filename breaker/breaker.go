@@ -13,6 +13,7 @@ import (
 	"github.com/steady/steady/internal/check"
 	"github.com/steady/steady/internal/keyed"
 	"github.com/steady/steady/internal/layer"
+	"github.com/steady/steady/internal/reqbody"
 	"github.com/steady/steady/transport"
 )
 
@@ -97,8 +98,9 @@ func (t *breakerTransport) RoundTrip(req *http.Request) (*http.Response, error) 
 	if !pass.probeBegan.IsZero() {
 		gate, req = probeGate{c}, req.WithContext(layer.WithStanding(ctx, layer.Probe))
 	}
+	req = reqbody.Watch(req)
 	resp, err := t.SendGated(req, gate)
-	verdict = t.cfg.judge(ctx, resp, err)
+	verdict = t.cfg.judge(req, resp, err)
 	return resp, err
 }
 

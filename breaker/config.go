@@ -42,8 +42,8 @@ type Config struct {
 	ProbeTimeout time.Duration
 
 	// IsFailure judges an attempt. By default a failure is a 5xx other than 501 and 505, a lost
-	// connection or a timeout. It is not asked about local refusals, cancelled calls, or deadlines
-	// that were spent in a limiter's queue.
+	// connection or a timeout. It is not asked about local refusals, cancelled calls, uploads
+	// whose own source failed, or deadlines that were spent in a limiter's queue.
 	IsFailure func(resp *http.Response, err error) bool
 	// MaxKeys is how many keys have a breaker. When all of those are in use or have failures to
 	// remember, calls with a new key pass unguarded. The default is 131,072.

@@ -1,12 +1,11 @@
 package breaker
 
 import (
-	"context"
-	"errors"
 	"net/http"
 
 	"github.com/steady/steady/internal/attempt"
 	"github.com/steady/steady/internal/layer"
+	"github.com/steady/steady/internal/reqbody"
 	"github.com/steady/steady/internal/signal"
 	"github.com/steady/steady/transport"
 )
@@ -20,9 +19,9 @@ const (
 	sick
 )
 
-func (c *Config) judge(ctx context.Context, resp *http.Response, err error) verdict {
+func (c *Config) judge(req *http.Request, resp *http.Response, err error) verdict {
 	switch {
-	case err != nil && (isCancelled(ctx) || layer.IsStarved(err) || transport.OutcomeOf(nil, err).Attempts == 0):
+	case err != nil && isOurDoing(req, err):
 		return noEvidence
 	case c.IsFailure != nil:
 		return sickIf(c.IsFailure(resp, err))
@@ -40,9 +39,10 @@ func sickIf(failed bool) verdict {
 	return well
 }
 
-// isCancelled tells a caller who left from one whose time ran out.
-func isCancelled(ctx context.Context) bool {
-	return errors.Is(ctx.Err(), context.Canceled) && !errors.Is(context.Cause(ctx), context.DeadlineExceeded)
+// isOurDoing reports whether an attempt ended in err for a reason on this side of the connection.
+func isOurDoing(req *http.Request, err error) bool {
+	callerLeft := req.Context().Err() != nil && !layer.TimedOut(req.Context())
+	return callerLeft || layer.IsStarved(err) || reqbody.Broken(req.Body) || transport.OutcomeOf(nil, err).Attempts == 0
 }
 
 // evidence is what is known when an attempt has failed.

@@ -143,7 +143,7 @@ func streamDigest(req *http.Request) (*http.Request, digest, error) {
 	keepOpen := context.AfterFunc(ctx, func() { _ = body.Close() }) // ends a Read that blocks
 	_, err = io.Copy(hash, body)
 	if !keepOpen() {
-		return nil, digest{}, context.Cause(ctx)
+		return nil, digest{}, layer.Cause(ctx)
 	}
 	_ = body.Close()
 	if err != nil {

@@ -107,5 +107,5 @@ func redirectedAway(req *http.Request) bool {
 	for first != nil && first.Response != nil {
 		first = first.Response.Request
 	}
-	return first == nil || first.URL.Scheme != req.URL.Scheme || !strings.EqualFold(first.URL.Host, req.URL.Host)
+	return first == nil || first.URL == nil || first.URL.Scheme != req.URL.Scheme || !strings.EqualFold(first.URL.Host, req.URL.Host)
 }

@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/steady/steady/internal/attempt"
+	"github.com/steady/steady/internal/layer"
 	"github.com/steady/steady/transport"
 )
 
@@ -17,7 +18,10 @@ type result struct {
 
 func send(next http.RoundTripper, req *http.Request) result {
 	resp, err := attempt.Send(next, req)
-	return result{resp, err, transport.OutcomeOf(resp, err)}
+	r := result{resp, err, transport.OutcomeOf(resp, err)}
+	// A transport beneath may follow redirects by itself.
+	r.MayHaveRun = r.MayHaveRun || layer.FollowsWrite(req) || err == nil && layer.FollowsWrite(resp.Request)
+	return r
 }
 
 // isLocal reports whether a layer beneath ended the attempt without sending it.
@@ -59,14 +63,4 @@ func (r result) deliver() (*http.Response, error) { return r.Record(r.resp, r.er
 func isRefusal(err error) bool {
 	var refusal *transport.Refusal
 	return errors.As(err, &refusal)
-}
-
-// followsWrite reports whether req is the GET to which a write was redirected, as it is once done.
-func followsWrite(req *http.Request) bool {
-	for hop := req.Response; hop != nil && hop.Request != nil; hop = hop.Request.Response {
-		if attempt.IsRead(req) && !attempt.IsRead(hop.Request) {
-			return true
-		}
-	}
-	return false
 }

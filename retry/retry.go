@@ -10,7 +10,6 @@
 package retry
 
 import (
-	"context"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -73,7 +72,6 @@ func (t *retryTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 
 	latest := send(t.Next, req)
 	best := latest
-	best.MayHaveRun = best.MayHaveRun || followsWrite(req)
 	for ; ; c.retries++ {
 		transient, err := c.check(c.req, latest)
 		if err == nil && transient {
@@ -139,7 +137,7 @@ func (c *call) backOff(failed result) (bool, error) {
 		layer.Waited(ctx, wait)
 	case <-ctx.Done():
 	}
-	return true, context.Cause(ctx)
+	return true, layer.Cause(ctx)
 }
 
 // plan returns the wait before a retry, or the reason against one. The budget comes last, because

@@ -30,7 +30,7 @@ func OutcomeOf(resp *http.Response, err error) Outcome {
 			return r.Outcome
 		}
 	}
-	return Outcome{Attempts: 1, MayHaveRun: !provesNoEffect(resp.StatusCode)}
+	return Outcome{Attempts: 1, MayHaveRun: !provesNoEffect(resp.StatusCode) || followsWrite(resp.Request)}
 }
 
 // Record attaches o to a result for [OutcomeOf] to find. A layer that sends a call more than once
@@ -59,6 +59,19 @@ func provesNoEffect(status int) bool {
 		return true
 	}
 	return status >= 400 && status < 500
+}
+
+// followsWrite reports whether req is the GET to which a write was redirected, as it is once done.
+func followsWrite(req *http.Request) bool {
+	if req == nil || !isRead(req) {
+		return false
+	}
+	for hop := req.Response; hop != nil && hop.Request != nil; hop = hop.Request.Response {
+		if !isRead(hop.Request) {
+			return true
+		}
+	}
+	return false
 }
 
 func outcomeOfError(err error) Outcome {

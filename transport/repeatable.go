@@ -32,20 +32,24 @@ func WithRepeatable(ctx context.Context, level Repeatable) context.Context {
 // RepeatableOf returns the level of req, from its method, its idempotency key and its context.
 func RepeatableOf(req *http.Request) Repeatable {
 	level := RepeatNever
-	switch req.Method {
-	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace:
+	switch {
+	case isRead(req):
 		return RepeatAnywhere
-	case http.MethodPut, http.MethodDelete:
+	case req.Method == http.MethodPut, req.Method == http.MethodDelete, hasKey(req.Header):
 		level = RepeatAtOrigin
-	default:
-		if hasKey(req.Header) {
-			level = RepeatAtOrigin
-		}
 	}
 	if given, ok := req.Context().Value(repeatableKey{}).(Repeatable); ok && !leftOrigin(req) {
 		return max(level, given)
 	}
 	return level
+}
+
+func isRead(req *http.Request) bool {
+	switch req.Method {
+	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace:
+		return true
+	}
+	return false
 }
 
 // keyHeaders are the names that providers give to an idempotency key, in canonical form.
@@ -66,7 +70,7 @@ func hasKey(h http.Header) bool {
 func leftOrigin(req *http.Request) bool {
 	for hop := req; hop.Response != nil; {
 		hop = hop.Response.Request
-		if hop == nil || hop.URL.Scheme != req.URL.Scheme || !strings.EqualFold(hop.URL.Host, req.URL.Host) {
+		if hop == nil || hop.URL == nil || hop.URL.Scheme != req.URL.Scheme || !strings.EqualFold(hop.URL.Host, req.URL.Host) {
 			return true
 		}
 	}

@@ -103,7 +103,9 @@ func (t *timeoutTransport) RoundTrip(req *http.Request) (*http.Response, error) 
 	}
 	if !attempt.stop() {
 		// The answer came with the cut, so its body is already dead.
-		_ = resp.Body.Close()
+		if resp.Body != nil {
+			_ = resp.Body.Close()
+		}
 		outcome := OutcomeOf(resp, nil)
 		return outcome.Record(nil, &t.attempt)
 	}
@@ -155,11 +157,9 @@ func (c *timedCall) end() {
 
 // explain replaces the error of a call that was cut, since HTTP/2 reports only "context canceled".
 func (c *timedCall) explain(err error) error {
-	var (
-		limit   *TimeoutError
-		refusal *Refusal
-	)
-	if errors.As(context.Cause(c.Context), &limit) && !errors.As(err, &refusal) {
+	var refusal *Refusal
+	limit, cut := context.Cause(c.Context).(*TimeoutError) //nolint:errorlint // a wrapped one is another call's error
+	if cut && !errors.As(err, &refusal) {
 		return limit
 	}
 	return err

@@ -132,3 +132,16 @@ func TestTimeoutConfigNamesEveryBadField(t *testing.T) {
 		}
 	}
 }
+
+func TestALateAnswerWithNoBodyIsATimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		double := transport.RoundTripperFunc(func(*http.Request) (*http.Response, error) {
+			time.Sleep(2 * time.Second)
+			return &http.Response{StatusCode: http.StatusNoContent}, nil // http.Client accepts a nil Body
+		})
+		rt := transport.NewTimeout(transport.TimeoutConfig{Attempt: time.Second}).Wrap(double)
+		if r := kit.Get(t.Context(), rt, url); !errors.Is(r.Err, context.DeadlineExceeded) {
+			t.Errorf("error %v, want the timeout", r.Err)
+		}
+	})
+}

@@ -16,8 +16,13 @@ func Over(next http.RoundTripper) Inner {
 	if next == nil {
 		next = transport.NewBase()
 	}
+	if _, ours := next.(interface{ isLayer() }); !ours {
+		next = &edge{Inner{next}}
+	}
 	return Inner{next}
 }
+
+func (Inner) isLayer() {}
 
 // CloseIdleConnections reaches the transport beneath.
 func (i Inner) CloseIdleConnections() { (&http.Client{Transport: i.Next}).CloseIdleConnections() }
@@ -27,7 +32,18 @@ func Fail(req *http.Request, err error) (*http.Response, error) {
 	if req.Body != nil {
 		_ = req.Body.Close()
 	}
-	return transport.Outcome{}.Record(nil, err)
+	return transport.Outcome{MayHaveRun: FollowsWrite(req)}.Record(nil, err)
+}
+
+// FollowsWrite reports whether req is the GET to which a write was redirected, as it is once done.
+// req may be nil.
+func FollowsWrite(req *http.Request) bool {
+	if req == nil || req.Response == nil {
+		return false
+	}
+	// Nothing else leaves a call in doubt that was answered with a 404.
+	hop := &http.Request{Method: req.Method, Response: req.Response}
+	return transport.OutcomeOf(&http.Response{StatusCode: http.StatusNotFound, Request: hop}, nil).MayHaveRun
 }
 
 // Refuse is Fail for a local refusal, which it also reports to observers. A refused hedge is not

@@ -9,7 +9,7 @@ import (
 // Starved marks the error of an attempt that ran out its deadline after queueing for longer than the
 // server was given, so that a breaker does not blame the server. Other errors pass unchanged.
 func Starved(ctx context.Context, err error, queued time.Duration, sent time.Time) error {
-	if err == nil || queued == 0 || !errors.Is(context.Cause(ctx), context.DeadlineExceeded) || time.Since(sent) > queued {
+	if err == nil || queued == 0 || !TimedOut(ctx) || time.Since(sent) > queued {
 		return err
 	}
 	return &starvedError{err}

@@ -138,7 +138,7 @@ func (q *Queue) Admit(req *http.Request, cost float64, gate layer.Gate) (Admissi
 func (q *Queue) AdmitFrom(source Source, req *http.Request, cost float64, gate layer.Gate) (Admission, error) {
 	ctx := req.Context()
 	if ctx.Err() != nil { // so that it spends nothing
-		_, err := layer.Fail(req, context.Cause(ctx))
+		_, err := layer.Fail(req, layer.Cause(ctx))
 		return Admission{}, err
 	}
 	q.Lock()

@@ -180,7 +180,7 @@ func (s *stay) leave() {
 // patience returns how much longer the call can wait, or the reason that it must not be sent at all.
 func (s *stay) patience(ahead float64) (time.Duration, error) {
 	deadline, timed := s.ctx.Deadline()
-	if cause := context.Cause(s.ctx); cause != nil && (!timed || time.Now().Before(deadline)) {
+	if cause := layer.Cause(s.ctx); cause != nil && (!timed || time.Now().Before(deadline)) {
 		return 0, cause
 	}
 	if s.gate != nil {

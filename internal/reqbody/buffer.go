@@ -5,6 +5,8 @@ import (
 	"context"
 	"io"
 	"net/http"
+
+	"github.com/steady/steady/internal/layer"
 )
 
 // Buffer reads a body of at most limit bytes into memory, for a layer that has to look at it. Send
@@ -23,7 +25,7 @@ func Buffer(req *http.Request, limit int64) (out *http.Request, data []byte, who
 	read := bytes.NewBuffer(make([]byte, 0, max(0, req.ContentLength)+bytes.MinRead))
 	_, err = read.ReadFrom(io.LimitReader(body, max(limit, limit+1))) // the larger, should limit+1 overflow
 	if !keepOpen() {
-		return nil, nil, false, context.Cause(ctx)
+		return nil, nil, false, layer.Cause(ctx)
 	}
 	if err == nil && int64(read.Len()) > limit {
 		out = req.WithContext(ctx)

@@ -2,15 +2,19 @@ package reqbody
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"sync/atomic"
+
+	"github.com/steady/steady/internal/layer"
 )
 
 // lease is one attempt's use of a reader that GetBody may rewind for the next.
 type lease struct {
 	body    io.ReadCloser
 	closed  atomic.Bool
+	broken  atomic.Bool   // a Read failed, and not because of Close
 	reading chan struct{} // full during a Read; a channel, so that waiting for it can be given up
 }
 
@@ -24,7 +28,11 @@ func (l *lease) Read(p []byte) (int, error) {
 	if l.closed.Load() {
 		return 0, http.ErrBodyReadAfterClose
 	}
-	return l.body.Read(p)
+	n, err := l.body.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) && !l.closed.Load() {
+		l.broken.Store(true)
+	}
+	return n, err
 }
 
 func (l *lease) Close() error {
@@ -42,6 +50,6 @@ func (l *lease) revoke(ctx context.Context) error {
 		<-l.reading
 		return nil
 	case <-ctx.Done():
-		return context.Cause(ctx)
+		return layer.Cause(ctx)
 	}
 }

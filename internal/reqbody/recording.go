@@ -19,6 +19,7 @@ type recording struct {
 	data     []byte
 	err      error // of source
 	lost     bool  // some bytes are not in data
+	broken   bool  // source failed, and not because it was closed
 	reading  bool
 	finished bool
 	current  *playback
@@ -105,7 +106,7 @@ func (p *playback) record(read []byte, err error) {
 	defer p.mu.Unlock()
 	p.reading, p.err = false, err
 	if err != nil && !errors.Is(err, io.EOF) {
-		p.lost = true
+		p.lost, p.broken = true, !p.current.closed
 	}
 	// A replaced attempt always keeps what it read, because its successor has yet to send it.
 	if p == p.current && (p.lost || p.finished || int64(len(p.data)+len(read)) > p.limit) {

@@ -1,0 +1,63 @@
+package layer
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	"github.com/steady/steady/transport"
+)
+
+// Cause is context.Cause for use as a call's error. An errgroup cancels its calls with the error of
+// the first to fail, and what that error says of its own call, such as that nothing was sent, is not
+// true of the rest. For such a cause it returns ctx.Err().
+func Cause(ctx context.Context) error {
+	cause := context.Cause(ctx)
+	if cause != nil && isAnotherCalls(cause) {
+		return ctx.Err()
+	}
+	return cause
+}
+
+// TimedOut reports whether ctx ended because its own time ran out, and not another call's.
+func TimedOut(ctx context.Context) bool {
+	return errors.Is(ctx.Err(), context.DeadlineExceeded) || isCut(context.Cause(ctx))
+}
+
+// isCut reports whether cause is how a timeout layer ends a context. Any other call's comes wrapped.
+func isCut(cause error) bool {
+	_, cut := cause.(*transport.TimeoutError) //nolint:errorlint // see above
+	return cut
+}
+
+func isAnotherCalls(cause error) bool {
+	var (
+		refusal *transport.Refusal
+		limit   *transport.TimeoutError
+	)
+	return errors.As(cause, &refusal) || errors.As(cause, &limit) && !isCut(cause) ||
+		transport.OutcomeOf(nil, cause) != transport.Outcome{Attempts: 1, MayHaveRun: true}
+}
+
+// edge holds a transport that is not one of the layers to the rule of Cause. Over HTTP/1, net/http
+// returns the cause of a cancelled context as its error.
+type edge struct{ Inner }
+
+func (e *edge) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp, err := e.Next.RoundTrip(req)
+	if err != nil {
+		ctx := req.Context()
+		if cause := context.Cause(ctx); cause != nil && errors.Is(err, cause) && isAnotherCalls(cause) {
+			return nil, ctx.Err()
+		}
+	}
+	return resp, err
+}
+
+// Bare returns the transport that was given to Over, from the Next of its result.
+func Bare(rt http.RoundTripper) http.RoundTripper {
+	if e, ok := rt.(*edge); ok {
+		return e.Next
+	}
+	return rt
+}
