@@ -13,7 +13,7 @@ import (
 )
 
 // IsPermanent reports whether a transport's error would come again however well the server is: a
-// certificate, a scheme, a malformed request, or a file that cannot be read for its body.
+// certificate, a scheme, a port, a malformed request, or a file that cannot be read for its body.
 func IsPermanent(err error) bool {
 	if transient, _ := retryablehttp.DefaultRetryPolicy(context.Background(), nil, AsClientError(err)); !transient {
 		return true
@@ -22,21 +22,24 @@ func IsPermanent(err error) bool {
 		certificate *tls.CertificateVerificationError
 		notTLS      tls.RecordHeaderError
 		file        *fs.PathError
+		address     *net.AddrError
 		op          *net.OpError
 	)
-	if errors.As(err, &certificate) || errors.As(err, &notTLS) || errors.As(err, &file) {
+	if errors.As(err, &certificate) || errors.As(err, &notTLS) || errors.As(err, &file) || errors.As(err, &address) {
 		return true
 	}
 	if errors.As(err, &op) && op.Op == "remote error" {
 		return !strings.Contains(err.Error(), "internal error") // any other TLS alert is a disagreement
 	}
-	return IsMalformed(err)
+	return IsMalformed(err) || mentions(err, unfitForHTTP2[:])
 }
 
 // IsMalformed reports whether err blames the request itself, so that no other server would do better.
-func IsMalformed(err error) bool {
+func IsMalformed(err error) bool { return mentions(err, malformedRequests[:]) }
+
+func mentions(err error, mistakes []string) bool {
 	text := err.Error()
-	for _, mistake := range malformedRequests {
+	for _, mistake := range mistakes {
 		if strings.Contains(text, mistake) {
 			return true
 		}
@@ -49,6 +52,13 @@ var malformedRequests = [...]string{
 	"http: no Host in request URL", "http: nil Request.", "net/http: invalid method", "net/http: invalid trailer",
 	"http: ContentLength=", "http: Request.ContentLength=", "request body larger than specified content length",
 	"request header list larger than peer's advertised limit", "net/http: invalid header", "unsupported protocol scheme",
+	"can't write control character in Request.URL", "invalid Trailer key",
+}
+
+// unfitForHTTP2 are its words for requests that it might have sent over HTTP/1.
+var unfitForHTTP2 = [...]string{
+	"invalid Host header", "invalid request :path", "invalid Connection request header",
+	"invalid Upgrade request header", "invalid Transfer-Encoding request header",
 }
 
 // AsClientError gives err the shape that go-retryablehttp's policies expect: the transport's own error

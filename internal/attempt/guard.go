@@ -2,9 +2,13 @@ package attempt
 
 import (
 	"hash/maphash"
+	"maps"
 	"net/http"
+	"slices"
+	"strings"
 	"sync/atomic"
 
+	"github.com/steady/steady/internal/layer"
 	"github.com/steady/steady/transport"
 )
 
@@ -16,7 +20,7 @@ const maxResends = 2
 // hides GetBody, and itself resends where there is proof. A transport of any other type is returned
 // as it is, since it may need GetBody for ends of its own.
 func Guard(rt http.RoundTripper) http.RoundTripper {
-	if base, ok := rt.(*http.Transport); ok {
+	if base, ok := layer.Bare(rt).(*http.Transport); ok {
 		return &guard{Transport: base, seed: maphash.MakeSeed()}
 	}
 	return rt
@@ -25,7 +29,7 @@ func Guard(rt http.RoundTripper) http.RoundTripper {
 type guard struct {
 	*http.Transport
 	seed maphash.Seed
-	// http1 has the hashes of hosts that last answered in HTTP/1. They keep their GetBody, with which
+	// http1 has the hashes of origins that last answered in HTTP/1. They keep their GetBody, with which
 	// net/http moves a request off a stale connection that it wrote nothing to.
 	http1 [256]atomic.Uint64
 }
@@ -34,21 +38,41 @@ func (g *guard) RoundTrip(req *http.Request) (*http.Response, error) {
 	if req.URL == nil {
 		return g.Transport.RoundTrip(req)
 	}
-	host := maphash.String(g.seed, req.URL.Host)
-	slot := &g.http1[host%uint64(len(g.http1))]
-	knownHTTP1 := slot.Load() == host
+	if !IsRead(req) {
+		req = hideBlankKeys(req)
+	}
+	origin := maphash.String(g.seed, req.URL.Host) + uint64(len(req.URL.Scheme)) // http or https
+	slot := &g.http1[origin%uint64(len(g.http1))]
+	knownHTTP1 := slot.Load() == origin
 	send := g.Transport.RoundTrip
 	if !knownHTTP1 && req.GetBody != nil && transport.RepeatableOf(req) == transport.RepeatNever {
 		send = g.sendOnProofOnly
 	}
 	resp, err := send(req)
 	switch isHTTP1 := err == nil && resp.ProtoMajor == 1; {
-	case isHTTP1 && !knownHTTP1:
-		slot.Store(host)
+	case isHTTP1 && !knownHTTP1 && len(req.Header["Upgrade"]) == 0: // an upgrade is never offered HTTP/2
+		slot.Store(origin)
 	case err == nil && !isHTTP1 && knownHTTP1:
 		slot.Store(0)
 	}
 	return resp, err
+}
+
+// hideBlankKeys keeps net/http from taking an empty header for a key, and so resending a write whose
+// connection died. It knows the header only in its canonical spelling, and servers know it in any.
+func hideBlankKeys(req *http.Request) *http.Request {
+	for _, name := range [...]string{"Idempotency-Key", "X-Idempotency-Key"} {
+		values := req.Header[name]
+		if len(values) == 0 || strings.TrimSpace(values[0]) != "" || transport.RepeatableOf(req) != transport.RepeatNever {
+			continue
+		}
+		req = req.WithContext(req.Context())
+		req.Header = maps.Clone(req.Header)
+		delete(req.Header, name)
+		lower := strings.ToLower(name)
+		req.Header[lower] = slices.Concat(req.Header[lower], values)
+	}
+	return req
 }
 
 func (g *guard) sendOnProofOnly(req *http.Request) (*http.Response, error) {
