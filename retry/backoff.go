@@ -70,7 +70,7 @@ func between(low, high time.Duration) time.Duration {
 }
 
 // spread returns a little more than a server's stated wait, so that its callers do not all come back
-// at once, but no more than room.
+// at once. It takes at most half of the room that is left, since the retry needs time to be answered.
 func spread(stated, room time.Duration) time.Duration {
-	return between(stated, min(room, stated+min(stated/10, time.Second)))
+	return between(stated, stated+min(stated/10, time.Second, (room-stated)/2))
 }

@@ -190,6 +190,17 @@ func TestAStatedWaitIsAMinimum(t *testing.T) {
 	}
 }
 
+func TestJitterLeavesTheRetryTimeToBeAnswered(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for range 50 {
+			ctx, cancel := context.WithTimeout(t.Context(), 10500*time.Millisecond)
+			server := kit.Play(kit.Answer(429, "", "Retry-After", "10"), kit.After(200*time.Millisecond, ok))
+			kit.Do(retry.New(retry.Config{}).Wrap(server), post(ctx)).Want(t, 200, "ok")
+			cancel()
+		}
+	})
+}
+
 func TestGivingUp(t *testing.T) {
 	wait := func(seconds string) kit.Step { return kit.Answer(503, "busy", "Retry-After", seconds) }
 	deadline := func(ctx context.Context) context.Context {
