@@ -125,7 +125,7 @@ func (t *concurrencyTransport) RoundTripGated(req *http.Request, gate layer.Gate
 	if err != nil {
 		return nil, admission.Blame(req.Context(), err)
 	}
-	pool.releaseAtEnd(req.Context(), resp, cost)
+	pool.releaseAtEnd(req, resp, cost)
 	answered = true
 	return resp, nil
 }
@@ -188,9 +188,12 @@ func (p *slotPool) release(cost float64) {
 
 // releaseAtEnd also watches the context, since net/http frees the connection of a cancelled call
 // even if its body is never closed. An upgraded connection outlives its context.
-func (p *slotPool) releaseAtEnd(ctx context.Context, resp *http.Response, cost float64) {
+func (p *slotPool) releaseAtEnd(req *http.Request, resp *http.Response, cost float64) {
+	ctx := req.Context()
 	cancellable := ctx.Done() != nil && resp.Body != http.NoBody && resp.StatusCode != http.StatusSwitchingProtocols
 	switch {
+	case resp.ProtoMajor >= 2 && (resp.ContentLength == 0 || req.Method == http.MethodHead):
+		p.release(cost) // only HTTP/1 marks these with NoBody, and callers often leave them unclosed
 	case cancellable:
 		stop := context.AfterFunc(ctx, func() { p.release(cost) })
 		respbody.OnEnd(resp, func(error) {

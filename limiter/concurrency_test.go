@@ -175,3 +175,30 @@ func TestConcurrencyOverSockets(t *testing.T) {
 		t.Errorf("%d calls were over the cap; %+v", over.Load(), c.Snapshot())
 	}
 }
+
+func TestAnAnswerWithNoBodyHoldsNoSlotOverEitherProtocol(t *testing.T) {
+	for _, http2 := range []bool{false, true} {
+		server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.Method == http.MethodDelete {
+				w.WriteHeader(http.StatusNoContent)
+				return
+			}
+			_, _ = io.WriteString(w, "hello")
+		}))
+		server.EnableHTTP2 = http2
+		server.StartTLS()
+		for method, want := range map[string]int{http.MethodHead: 0, http.MethodDelete: 0, http.MethodGet: 1} {
+			c := limiter.NewConcurrency(limiter.ConcurrencyConfig{MaxInFlight: 1})
+			req, _ := http.NewRequestWithContext(t.Context(), method, server.URL, nil)
+			resp, err := c.Wrap(server.Client().Transport).RoundTrip(req)
+			if err != nil {
+				t.Fatal(err)
+			}
+			if got := c.Snapshot()[0].InFlight; got != want {
+				t.Errorf("%s over %s: %d slots held, want %d", method, resp.Proto, got, want)
+			}
+			_ = resp.Body.Close()
+		}
+		server.Close()
+	}
+}
