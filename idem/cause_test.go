@@ -52,7 +52,11 @@ func TestASiblingsErrorDoesNotFreeTheKey(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			ctx, cancel := context.WithCancelCause(t.Context())
 			rt, newOrder := stallingShop(t, func(http.ResponseWriter) { cancel(cause) })
-			do(rt, newOrder(ctx)).wantErr(t, cause, true)
+			want := cause
+			if !transport.OutcomeOf(nil, cause).MayHaveRun {
+				want = context.Canceled // the other call's proof is not passed on
+			}
+			do(rt, newOrder(ctx)).wantErr(t, want, true)
 			do(rt, newOrder(t.Context())).wantErr(t, idem.ErrOutcomeUnknown, true)
 		})
 	}
