@@ -2,6 +2,7 @@ package steady_test
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -33,9 +34,10 @@ var uploads = map[string]struct {
 func TestABrokenSourceOfAnUploadIsNotTheServersFailure(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }))
 	defer server.Close()
+	cut := fmt.Errorf("download: %w", io.EOF) // only a bare EOF ends a body
 	for name, u := range uploads {
 		stack := steady.New(steady.Config{Retry: u.retry, Breaker: breaker.Config{ConsecutiveFailures: 1, OpenFor: time.Hour}})
-		req := kit.Request(t.Context(), "PUT", server.URL, io.MultiReader(strings.NewReader("start"), iotest.ErrReader(errBoom)))
+		req := kit.Request(t.Context(), "PUT", server.URL, io.MultiReader(strings.NewReader("start"), iotest.ErrReader(cut)))
 		u.prepare(req)
 		if r := kit.Do(stack, req); r.Err == nil {
 			t.Errorf("%s: a broken upload passed", name)

@@ -2,7 +2,6 @@ package reqbody
 
 import (
 	"context"
-	"errors"
 	"io"
 	"net/http"
 	"sync/atomic"
@@ -29,7 +28,7 @@ func (l *lease) Read(p []byte) (int, error) {
 		return 0, http.ErrBodyReadAfterClose
 	}
 	n, err := l.body.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) && !l.closed.Load() {
+	if isFailure(err) && !l.closed.Load() {
 		l.broken.Store(true)
 	}
 	return n, err

@@ -1,7 +1,6 @@
 package reqbody
 
 import (
-	"errors"
 	"io"
 	"net/http"
 	"sync"
@@ -105,7 +104,7 @@ func (p *playback) record(read []byte, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.reading, p.err = false, err
-	if err != nil && !errors.Is(err, io.EOF) {
+	if isFailure(err) {
 		p.lost, p.broken = true, !p.current.closed
 	}
 	// A replaced attempt always keeps what it read, because its successor has yet to send it.

@@ -34,3 +34,7 @@ func Broken(body io.ReadCloser) bool {
 	}
 	return false
 }
+
+func isFailure(readErr error) bool {
+	return readErr != nil && readErr != io.EOF //nolint:errorlint // to net/http, a wrapped EOF is a failure
+}
