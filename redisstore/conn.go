@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -44,24 +45,50 @@ func newConn(client redis.UniversalClient, cfg Config) conn {
 
 // run runs a script, and returns by the timeout or the end of ctx. After an error the script may have
 // run, or may yet.
+func (c conn) run(ctx context.Context, script *redis.Script, keys []string, args ...any) *redis.Cmd {
+	cmd, err := begin(ctx, c, func(ctx context.Context) (*redis.Cmd, error) {
+		cmd := script.Run(ctx, c.client, keys, args...)
+		return cmd, cmd.Err()
+	}).await(ctx)
+	if err != nil {
+		cmd = redis.NewCmd(ctx)
+		cmd.SetErr(err)
+	}
+	return cmd
+}
+
+// trip is one call to Redis.
 //
 // go-redis never interrupts a read for a cancellation, and by default not for a deadline either, so
-// the command runs in a goroutine that can be left behind. The client's pool bounds how many are, and
+// the call runs in a goroutine that can be left behind. The client's pool bounds how many are, and
 // its ReadTimeout how long.
-func (c conn) run(ctx context.Context, script *redis.Script, keys []string, args ...any) *redis.Cmd {
-	bounded, cancel := context.WithTimeout(ctx, c.timeout)
-	defer cancel()
-	reply := make(chan *redis.Cmd, 1)
-	go func() { reply <- script.Run(bounded, c.client, keys, args...) }()
+type trip[T any] struct {
+	ended   <-chan struct{} // closed by the reply or the timeout
+	timeout time.Duration
+	replied atomic.Bool // after which reply and err may be read
+	reply   T
+	err     error
+}
+
+func begin[T any](ctx context.Context, c conn, call func(context.Context) (T, error)) *trip[T] {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	t := &trip[T]{ended: ctx.Done(), timeout: c.timeout}
+	go func() {
+		defer cancel()
+		t.reply, t.err = call(ctx)
+		t.replied.Store(t.err == nil || ctx.Err() == nil)
+	}()
+	return t
+}
+
+func (t *trip[T]) await(ctx context.Context) (reply T, err error) {
 	select {
-	case cmd := <-reply:
-		if cmd.Err() == nil || bounded.Err() == nil {
-			return cmd
-		}
-	case <-bounded.Done():
+	case <-t.ended:
+	case <-ctx.Done():
+	}
+	if t.replied.Load() {
+		return t.reply, t.err
 	}
 	// Our own timeout must not look like the caller's deadline.
-	failed := redis.NewCmd(ctx)
-	failed.SetErr(cmp.Or(context.Cause(ctx), fmt.Errorf("redisstore: no reply from Redis within %v", c.timeout)))
-	return failed
+	return reply, cmp.Or(context.Cause(ctx), fmt.Errorf("redisstore: no reply from Redis within %v", t.timeout))
 }

@@ -4,7 +4,9 @@ import (
 	"context"
 	"crypto/rand"
 	_ "embed" // the scripts
+	"encoding/binary"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -35,9 +37,10 @@ const (
 	receiptMargin = time.Second
 )
 
-// limitStore keeps all its keys in one cluster slot, so that one script can read a bucket and a pause.
+// limitStore keeps all its keys in one cluster slot, so that one script can read buckets and pauses.
 type limitStore struct {
 	conn      conn
+	batcher   batcher
 	stem      string // of every key
 	replica   string
 	receiptMS int64
@@ -54,40 +57,58 @@ func NewLimiter(client redis.UniversalClient, cfg Config) limiter.Store {
 
 func newLimitStore(client redis.UniversalClient, cfg Config) *limitStore {
 	c := newConn(client, cfg)
-	return &limitStore{
+	l := &limitStore{
 		conn: c, stem: c.prefix + "{" + c.prefix + "limiter}:", replica: rand.Text()[:16], started: time.Now(),
 		receiptMS: c.timeout.Milliseconds() + receiptMargin.Milliseconds(),
 	}
+	l.batcher.conn, l.batcher.send = c, l.takeAll
+	return l
 }
 
 func (l *limitStore) Take(ctx context.Context, claim limiter.Claim) (limiter.Grant, error) {
-	keys := []string{l.receiptKey(), l.key("pause:", claim.Caller), l.key("bucket:", claim.Key), l.stem + "replicas"}
-	args := []any{l.receiptMS, claim.Rate, claim.Burst, claim.Cost, claim.Extra, claim.MaxWait.Microseconds()}
+	return l.batcher.take(ctx, claim)
+}
+
+// takeAll decides claims in one script, whose comment has the layout of its arguments and its reply.
+func (l *limitStore) takeAll(ctx context.Context, claims []limiter.Claim) ([]verdict, error) {
+	keys := append(make([]string, 0, 2*len(claims)+2), l.receiptKey())
+	packed := make([]byte, 0, 5*floatSize*len(claims))
+	for _, c := range claims {
+		keys = append(keys, l.key("pause:", c.Caller), l.key("bucket:", c.Key))
+		for _, n := range [...]float64{c.Rate, c.Burst, c.Cost, c.Extra, float64(c.MaxWait.Microseconds())} {
+			packed = binary.BigEndian.AppendUint64(packed, math.Float64bits(n))
+		}
+	}
+	args := []any{l.receiptMS, packed}
 	if l.countIsDue() {
-		args = append(args, l.replica)
+		keys, args = append(keys, l.stem+"replicas"), append(args, l.replica)
 	}
-	reply, err := l.run(ctx, limitTake, keys, args...)
+	reply, err := limitTake.Run(ctx, l.conn.client, keys, args...).Text()
 	if err != nil {
-		return limiter.Grant{}, err
+		return nil, err
 	}
-	grant, ok := parseGrant(reply)
-	if !ok { // the script returns a receipt as it finds it
-		return limiter.Grant{}, fmt.Errorf("%w: %q is corrupt", limiter.ErrBadRecord, keys[0])
+	verdicts, ok := parseVerdicts(reply, keys)
+	if !ok || len(verdicts) != len(claims) { // the script returns a receipt as it finds it
+		return nil, badRecord(keys[0], "is corrupt")
 	}
-	return grant, nil
+	return verdicts, nil
 }
 
 func (l *limitStore) Pause(ctx context.Context, caller string, d time.Duration) error {
 	if d < time.Microsecond {
 		return nil
 	}
-	_, err := l.run(ctx, limitPause, []string{l.receiptKey(), l.key("pause:", caller)}, l.receiptMS, d.Microseconds())
+	key := l.key("pause:", caller)
+	problem, err := l.conn.run(ctx, limitPause, []string{l.receiptKey(), key}, l.receiptMS, d.Microseconds()).Text()
+	if problem != "" {
+		return badRecord(key, problem)
+	}
 	return err
 }
 
 func (l *limitStore) key(kind, name string) string { return l.stem + kind + keyed.Shorten(name) }
 
-// receiptKey names one decision, so that a script which runs again finds that it has been made.
+// receiptKey names one run of a script, so that a second run finds that there has been a first.
 func (l *limitStore) receiptKey() string {
 	return l.stem + "receipt:" + l.replica + ":" + strconv.FormatUint(l.receipts.Add(1), 10)
 }
@@ -97,31 +118,32 @@ func (l *limitStore) countIsDue() bool {
 	return int64(now) >= due && l.nextCount.CompareAndSwap(due, int64(now+countInterval))
 }
 
-func (l *limitStore) run(ctx context.Context, script *redis.Script, keys []string, args ...any) (string, error) {
-	reply, err := l.conn.run(ctx, script, keys, args...).Text()
-	if err == nil {
-		return reply, nil
-	}
-	if detail, bad := strings.CutPrefix(err.Error(), "BADRECORD "); bad {
-		place, problem, _ := strings.Cut(detail, " ")
-		if i, _ := strconv.Atoi(place); i >= 1 && i <= len(keys) {
-			return "", fmt.Errorf("%w: %q %s", limiter.ErrBadRecord, keys[i-1], problem)
-		}
-	}
-	return "", err
+func badRecord(key, problem string) error {
+	return fmt.Errorf("%w: %q %s", limiter.ErrBadRecord, key, problem)
 }
 
-// parseGrant reads "1 units level pause replicas".
-func parseGrant(reply string) (grant limiter.Grant, ok bool) {
-	numbers, ok := strings.CutPrefix(reply, "1 ")
-	var fields [4]float64
-	for i := range fields {
-		var field string
-		field, numbers, _ = strings.Cut(numbers, " ")
-		n, err := strconv.ParseFloat(field, 64)
-		fields[i], ok = n, ok && err == nil
+const (
+	floatSize   = 8
+	verdictHead = 4*floatSize + 2
+)
+
+func parseVerdicts(reply string, keys []string) (verdicts []verdict, ok bool) {
+	verdicts = make([]verdict, 0, len(keys)/2)
+	for len(reply) > verdictHead {
+		head := []byte(reply[:verdictHead])
+		number := func(i int) float64 { return math.Float64frombits(binary.BigEndian.Uint64(head[i*floatSize:])) }
+		place := int(binary.BigEndian.Uint16(head[4*floatSize:]))
+		var problem string
+		if problem, reply, ok = strings.Cut(reply[verdictHead:], "\x00"); !ok || place > len(keys) {
+			return nil, false
+		}
+		if place > 0 {
+			verdicts = append(verdicts, verdict{err: badRecord(keys[place-1], problem)})
+			continue
+		}
+		verdicts = append(verdicts, verdict{grant: limiter.Grant{
+			Units: number(0), Level: number(1), Pause: time.Duration(number(2)) * time.Microsecond, Replicas: int(number(3)),
+		}})
 	}
-	return limiter.Grant{
-		Units: fields[0], Level: fields[1], Pause: time.Duration(fields[2]) * time.Microsecond, Replicas: int(fields[3]),
-	}, ok && numbers == ""
+	return verdicts, reply == ""
 }

@@ -1,14 +1,15 @@
 -- limiter.Store.Pause. KEYS: receipt, pause. The length is in microseconds.
+-- The reply is what is wrong with the pause's record, or empty.
 
 local receipt_ms, length = ARGV[1], tonumber(ARGV[2])
 
 local problem, paused_until = read(KEYS[2], PAUSE)
 if problem then
-  return bad(2, problem)
+  return problem
 end
 
-local first_run = redis.call('SET', KEYS[1], VERSION, 'PX', receipt_ms, 'NX')
+local first_run = call('SET', KEYS[1], '', 'PX', receipt_ms, 'NX')
 if first_run and (not paused_until or paused_until < now + length) then
-  redis.call('SET', KEYS[2], string.format('%s %.0f', VERSION, now + length), 'PX', milliseconds(length))
+  call('SET', KEYS[2], format('1 %.0f', now + length), 'PX', format('%.0f', math.ceil(length / 1000)))
 end
-return VERSION
+return ''

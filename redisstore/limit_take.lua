@@ -1,59 +1,74 @@
--- limiter.Store.Take. KEYS: receipt, pause, bucket, replicas.
--- The reply is "VERSION units level pause replicas". Times are in microseconds.
+-- limiter.Store.Take, for a batch of claims, in order. Times are in microseconds.
+--
+-- KEYS: the receipt; a pause and a bucket for each claim; the roll of replicas, if it is to be signed.
+-- ARGV: the receipt's life in milliseconds; the claims; the replica, if it is to sign.
+--
+-- Claims and verdicts are packed, because to print and parse their numbers costs more than the rest.
+-- A verdict with a bad record has that key's place in KEYS, and what is wrong with it.
+local CLAIM, CLAIM_SIZE = '>ddddd', 40 -- rate, burst, cost, extra, longest wait
+local VERDICT = '>ddddHs'              -- units, level, pause, replicas, place, problem
 
-local receipt_ms, rate, burst = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
-local cost, extra, max_wait = tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6])
-local replica = ARGV[7] -- only when the replicas are to be counted
-
-local REPLICA_LIFE = 15e6
+local REPLICA_LIFE_MS = 15000
 local YEAR = 366 * 86400e6
 
-local earlier = redis.call('GET', KEYS[1])
-if earlier then
-  return earlier
-end
+local min, max = math.min, math.max
+local claims, replica = ARGV[2], ARGV[3]
 
-local problem, paused_until = read(KEYS[2], PAUSE)
-if problem then
-  return bad(2, problem)
-end
-local problem, last_level, last_at = read(KEYS[3], BUCKET)
-if problem then
-  return bad(3, problem)
-end
-
-local replicas = 0
+local replicas, roll_problem = 0, nil
 if replica then
-  if type(redis.pcall('ZCARD', KEYS[4])) ~= 'number' then
-    return bad(4, 'is not a sorted set')
+  local roll = KEYS[#KEYS]
+  if type(redis.pcall('ZCARD', roll)) == 'number' then
+    call('ZADD', roll, now, replica)
+    call('ZREMRANGEBYSCORE', roll, '-inf', now - REPLICA_LIFE_MS * 1000)
+    call('PEXPIRE', roll, REPLICA_LIFE_MS)
+    replicas = call('ZCARD', roll)
+  else
+    roll_problem = 'is not a sorted set'
   end
-  redis.call('ZADD', KEYS[4], now, replica)
-  redis.call('ZREMRANGEBYSCORE', KEYS[4], '-inf', now - REPLICA_LIFE)
-  redis.call('PEXPIRE', KEYS[4], milliseconds(REPLICA_LIFE))
-  replicas = redis.call('ZCARD', KEYS[4])
 end
 
-local pause = paused_until and math.max(0, paused_until - now) or 0
-local level = burst
-if last_level then -- after a failover the clock may have gone back
-  level = math.min(burst, last_level + math.max(0, now - last_at) / 1e6 * rate)
+local reply = ''
+local pauses, changed = {}, {} -- by key
+for i = 1, #claims / CLAIM_SIZE do
+  local rate, burst, cost, extra, max_wait = struct.unpack(CLAIM, claims, (i - 1) * CLAIM_SIZE + 1)
+  local pause_key, bucket_key = KEYS[2 * i], KEYS[2 * i + 1]
+  local place, problem = #KEYS, roll_problem
+  local pause, level, units = pauses[pause_key], burst, 0
+
+  if not problem and not pause then
+    local paused_until
+    place, problem, paused_until = 2 * i, read(pause_key, PAUSE)
+    if not problem then
+      pause = paused_until and min(max(0, paused_until - now), YEAR) or 0
+      pauses[pause_key] = pause
+    end
+  end
+
+  if changed[bucket_key] then
+    level = min(burst, changed[bucket_key][1])
+  elseif not problem then
+    local last_level, last_at
+    place, problem, last_level, last_at = 2 * i + 1, read(bucket_key, BUCKET)
+    if last_level then -- after a failover the clock may have gone back
+      level = min(burst, last_level + max(0, now - last_at) / 1e6 * rate)
+    end
+  end
+
+  if not problem and pause == 0 and cost > 0 and cost - level <= max_wait / 1e6 * rate + cost * 1e-9 then
+    units = cost + max(0, min(extra, level - cost))
+    level = level - units
+    changed[bucket_key] = { level, min((burst - level) / rate * 1e6, YEAR) }
+  end
+  reply = reply .. struct.pack(VERDICT, units, level, pause or 0, replicas, problem and place or 0, problem or '')
 end
 
-local units = 0
-if pause == 0 and cost - level <= max_wait / 1e6 * rate + cost * 1e-9 then
-  units = cost + math.max(0, math.min(extra, level - cost))
-  level = level - units
+-- A second run stops here. So does any run on a Redis that is full or read-only.
+if not call('SET', KEYS[1], reply, 'PX', ARGV[1], 'NX') then
+  return call('GET', KEYS[1])
 end
 
-local level_text = string.format('%.17g', level)
-local reply = string.format('%s %.17g %s %.0f %d', VERSION, units, level_text, math.min(pause, YEAR), replicas)
-
--- A refusal changes nothing. An empty claim writes, so that it fails on a Redis that is full or read-only.
-if units > 0 or cost == 0 then
-  local until_full = math.min((burst - level) / rate * 1e6, YEAR)
-  redis.call('SET', KEYS[3], string.format('%s %s %.0f', VERSION, level_text, now), 'PX', milliseconds(until_full + 1e6))
-end
-if units > 0 then
-  redis.call('SET', KEYS[1], reply, 'PX', receipt_ms)
+local now_text = clock[1] .. string.sub('00000' .. clock[2], -6)
+for key, bucket in pairs(changed) do
+  call('SET', key, format('1 %.17g %s', bucket[1], now_text), 'EX', format('%d', bucket[2] / 1e6 + 2))
 end
 return reply

@@ -54,6 +54,9 @@ func TestLimiterWritesTheGoldenRecords(t *testing.T) {
 	var dump strings.Builder
 	for _, key := range slices.Sorted(slices.Values(client.Keys(ctx, "*").Val())) {
 		value := client.Get(ctx, key).Val()
+		if strings.Contains(key, ":receipt:") { // only its writer reads it
+			value = "PRIVATE"
+		}
 		for _, z := range client.ZRangeWithScores(ctx, key, 0, -1).Val() {
 			value += fmt.Sprintf("%s %.0f", z.Member, z.Score)
 		}
@@ -64,7 +67,7 @@ func TestLimiterWritesTheGoldenRecords(t *testing.T) {
 	if err != nil || got != strings.ReplaceAll(string(want), "\r", "") {
 		t.Errorf("a change of format needs a new version (%v); got:\n%s", err, got)
 	}
-	if life := client.PTTL(ctx, store.key("bucket:", "acme")).Val(); life < 24900*time.Second || life > 25001*time.Second {
+	if life := client.PTTL(ctx, store.key("bucket:", "acme")).Val(); life < 24900*time.Second || life > 25002*time.Second {
 		t.Errorf("the bucket expires in %v, and is full in 25000s", life)
 	}
 }
@@ -230,12 +233,14 @@ func TestLimiterRidesOutAnOutage(t *testing.T) {
 	}
 }
 
-func FuzzParseGrant(f *testing.F) {
-	for _, seed := range []string{"1 2.5 -7.5 1000 3", "", "1", "2 1 1 1 1", "1 1 1 1 1 1", "1 x 1 1 1", "1 1  1 1"} {
+func FuzzParseVerdicts(f *testing.F) {
+	zeros := strings.Repeat("\x00", verdictHead-1)
+	for _, seed := range []string{"", "1", zeros + "\x00\x00", zeros + "\x02is corrupt\x00", zeros + "\x03\x00", zeros + "\x01no end"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, reply string) {
-		if _, ok := parseGrant(reply); ok && (len(strings.Fields(reply)) != 5 || reply[0] != '1') {
+		verdicts, ok := parseVerdicts(reply, []string{"a", "b"})
+		if ok && reply != "" && (len(reply) <= len(verdicts)*verdictHead || reply[len(reply)-1] != 0) {
 			t.Errorf("accepted %q", reply)
 		}
 	})

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -80,7 +82,7 @@ func redisRateDecider(client *redis.Client) decider {
 
 type load struct{ callers, keys int }
 
-var loads = []load{{1, 1}, {64, 1}, {1, 10_000}, {64, 10_000}}
+var loads = []load{{1, 1}, {64, 1}, {1, 10_000}, {8, 10_000}, {64, 10_000}}
 
 // spread makes n decisions.
 func (l load) spread(t testing.TB, n int, decide decider) {
@@ -140,8 +142,9 @@ func queuedTrips(t *testing.T, callers, calls int, rate float64) (int64, time.Du
 }
 
 func TestAThousandWaitersCostNoMoreThanOne(t *testing.T) {
-	one, _ := queuedTrips(t, 1, 1000, 500)
-	if many, _ := queuedTrips(t, 1000, 1000, 500); many > one+one/10 {
+	const rate = 350 // too slow for reading ahead, which would save the lone caller trips after each stall
+	one, _ := queuedTrips(t, 1, 1000, rate)
+	if many, _ := queuedTrips(t, 1000, 1000, rate); many > one+one/10 {
 		t.Errorf("%d round trips for 1,000 callers, and %d for one", many, one)
 	}
 }
@@ -157,21 +160,65 @@ func TestFigureFleetWaiters(t *testing.T) {
 	figure.Table(t, "fleet-waiters", rows)
 }
 
+// underTimeout gives a decider what steady's store has, and go-redis does not give by itself: a caller
+// can leave at any moment, even if Redis hangs.
+func underTimeout(decide decider) decider {
+	return func(key string) error {
+		ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+		defer cancel()
+		result := make(chan error, 1)
+		go func() { result <- decide(key) }()
+		select {
+		case err := <-result:
+			return err
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+var scriptTime = regexp.MustCompile(`cmdstat_evalsha:calls=\d+,usec=(\d+)`)
+
+// rounds is what one decider did in each of several rounds.
+type rounds struct{ perSecond, redisMicros, trips []float64 }
+
+func (r *rounds) add(t *testing.T, client *redis.Client, trips *tripCounter, l load, decide decider) {
+	client.ConfigResetStat(t.Context())
+	trips.Store(0)
+	const n = 10_000
+	began := time.Now()
+	l.spread(t, n, decide)
+	r.perSecond = append(r.perSecond, n/time.Since(began).Seconds())
+	r.trips = append(r.trips, float64(trips.Load())/n)
+	var micros float64
+	if match := scriptTime.FindStringSubmatch(client.Info(t.Context(), "commandstats").Val()); match != nil {
+		micros, _ = strconv.ParseFloat(match[1], 64)
+	}
+	r.redisMicros = append(r.redisMicros, micros/n)
+}
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
 func TestFigureFleetDecisions(t *testing.T) {
 	figure.SkipUnlessWanted(t)
 	client, trips := countingClient(t)
-	rows := [][]string{{"Callers", "Keys", "steady, a second", "redis_rate, a second", "Ratio", "steady's round trips for a call"}}
+	rows := [][]string{{
+		"Callers", "Keys", "steady, a second", "redis_rate, a second", "Ratio", "Ratio to redis_rate under a timeout",
+		"µs in Redis: steady, redis_rate", "steady's round trips for a call",
+	}}
 	for _, l := range loads {
-		var ours, theirs, tripsEach float64
-		for range 3 { // in turn, so that both meet the same noise
-			result := testing.Benchmark(l.benchmark(steadyDecider(client, ample, 0), trips))
-			ours, tripsEach = max(ours, float64(result.N)/result.T.Seconds()), result.Extra["trips/op"]
-			result = testing.Benchmark(l.benchmark(redisRateDecider(client), trips))
-			theirs = max(theirs, float64(result.N)/result.T.Seconds())
+		var ours, theirs, bounded rounds
+		steady, peer := steadyDecider(client, ample, 0), redisRateDecider(client)
+		for range 9 { // in turn, so that all meet the same noise
+			ours.add(t, client, trips, l, steady)
+			theirs.add(t, client, trips, l, peer)
+			bounded.add(t, client, trips, l, underTimeout(peer))
 		}
+		speed := median(ours.perSecond)
 		rows = append(rows, []string{
-			fmt.Sprint(l.callers), fmt.Sprint(l.keys), fmt.Sprintf("%.0f", ours), fmt.Sprintf("%.0f", theirs),
-			fmt.Sprintf("%.2f×", ours/theirs), fmt.Sprintf("%.3f", tripsEach),
+			fmt.Sprint(l.callers), fmt.Sprint(l.keys), fmt.Sprintf("%.0f", speed), fmt.Sprintf("%.0f", median(theirs.perSecond)),
+			fmt.Sprintf("%.2f×", speed/median(theirs.perSecond)), fmt.Sprintf("%.2f×", speed/median(bounded.perSecond)),
+			fmt.Sprintf("%.1f, %.1f", median(ours.redisMicros), median(theirs.redisMicros)), fmt.Sprintf("%.3f", median(ours.trips)),
 		})
 	}
 	figure.Table(t, "fleet-decisions", rows)

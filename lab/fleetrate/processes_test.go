@@ -158,7 +158,7 @@ func TestFourProcessesKeepOneLimit(t *testing.T) {
 func TestFigureFleetRate(t *testing.T) {
 	figure.SkipUnlessWanted(t)
 	rows := [][]string{{"Rate", "Burst", "Rate × time + burst", "Calls that arrived", "Used", "Fewest and most from one process"}}
-	for _, size := range [][2]float64{{20, 5}, {500, 50}, {2000, 2000}} {
+	for _, size := range [][2]float64{{20, 5}, {500, 50}, {3000, 3000}} {
 		got := runFleet(t, size[0], size[1], 10*time.Second)
 		rows = append(rows, []string{
 			fmt.Sprint(size[0]), fmt.Sprint(size[1]), fmt.Sprintf("%.0f", got.allowed), fmt.Sprint(got.calls),
