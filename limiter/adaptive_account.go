@@ -71,7 +71,7 @@ func (c *account) hear(req *http.Request, call *pacedCall, heard *answer) {
 	c.mu.Unlock()
 
 	// The pause comes first, since observing wakes the queue.
-	if heard.Pause > 0 && c.pause(t, group, heard) {
+	if heard.Pause > 0 && (heard.global || !t.isStray(heard)) && c.pause(t, group, heard) {
 		transport.Emit(req, transport.Event{
 			Kind: transport.EventPause, Layer: adaptiveLayer, Key: t.Key, Duration: min(heard.Pause, learn.LongestPause),
 		})

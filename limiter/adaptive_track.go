@@ -69,6 +69,12 @@ func (t *track) differs(c *pacedCall, heard *answer) bool {
 	return c.track == t && t.model.Differs(&c.ticket, &heard.Answer)
 }
 
+func (t *track) isStray(heard *answer) bool {
+	t.Lock()
+	defer t.Unlock()
+	return t.model.IsStray(&heard.Answer)
+}
+
 // observe learns from an answer, and reports whether it began a burst of unexplained refusals.
 func (t *track) observe(req *http.Request, c *pacedCall, heard *answer, requestsOnly bool) bool {
 	if c.track != t {

@@ -9,7 +9,7 @@ const (
 	margin = 0.02
 	// A cycle's sends, which are the price of one refusal, are at least shortestCycle. Once the
 	// estimate has settled they are cycleAtOne at one call a second, and last at least cycleTime.
-	shortestCycle, cycleAtOne         = 6, 50
+	shortestCycle, cycleAtOne         = 6, 20
 	cycleTime                 seconds = 3.5
 )
 
@@ -21,12 +21,15 @@ type curve struct {
 	climbed  float64 // sends along it
 }
 
+// rampFrom returns the curve with no estimate, at the point where it has reached rate.
+func rampFrom(rate float64) curve { return curve{climbed: max(0, rate-firstRate) / rampStep} }
+
 func (c *curve) rate() float64 {
 	if c.estimate == 0 {
 		return firstRate + rampStep*c.climbed
 	}
 	x := 2*c.climbed/c.cycle - 1
-	steep := max(0, x) / 3
+	steep := max(0, x) / 2
 	return c.estimate * (1 + margin*x + steep*steep*steep)
 }
 
@@ -40,17 +43,12 @@ func (c *curve) climb() {
 	}
 }
 
-// next returns the curve that follows c, when the server has admitted calls at the measured rate and
+// next returns the curve that follows c, when the server has admitted calls at the rate of estimate and
 // then refused one. That answer took took, and asked for pause.
-func (c curve) next(measured, admitted float64, took, pause seconds) curve {
-	estimate := measured
-	if c.estimate > 0 && measured > c.estimate && admitted >= enough {
-		// A mean lags behind a quota that has risen, so go as far again, though not up to the refusal.
-		estimate = max(measured, min(2*measured-c.estimate, (measured+c.rate())/2))
-	}
+func (c curve) next(estimate, admitted float64, took, pause seconds) curve {
 	// A slow client has the shorter cycle, and so gains on a fast one that shares its quota. A pause
 	// makes a refusal dearer.
-	settled := max(cycleAtOne*math.Pow(estimate, 0.3), estimate*cycleTime*max(1, pause))
+	settled := max(cycleAtOne*math.Pow(estimate, 0.7), estimate*cycleTime*max(1, pause))
 	// An estimate that rests on few calls is soon tested again.
 	evidence := max(5*admitted, 0.9*c.cycle)
 	return curve{estimate: estimate, cycle: max(min(settled, evidence), shortestCycle, 3*estimate*took)}

@@ -262,6 +262,12 @@ func (m *Model) Differs(t *Ticket, a *Answer) bool {
 	return false
 }
 
+// IsStray reports whether the answer is a refusal of the kind that this server gives at any rate. Its
+// pause need hold back no other call.
+func (m *Model) IsStray(a *Answer) bool {
+	return a.Refused && !a.Explained() && m.pacer.strays.expected(a.Pause.Seconds(), m.advance(a.At))
+}
+
 // Pause holds every call back for d, or LongestPause. It reports whether that is news: no pause was
 // in force, or this one is longer by a second.
 func (m *Model) Pause(at time.Time, d time.Duration, refused bool) bool {

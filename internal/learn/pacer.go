@@ -1,12 +1,18 @@
 package learn
 
-import "cmp"
+import (
+	"cmp"
+	"math"
+)
 
 const (
 	// enough is how many admitted calls make a measurement that the next need not build on.
 	enough = 10
-	// stray is the share of refusals below which a client that is not yet pacing does not begin.
-	stray = 0.02
+	// A stray refusal replaces a mark that is this old, in case it turns out to be a quota's.
+	staleMark seconds = 3
+	// deepestCut is the least share of an estimate that one refusal leaves. A slow replica measures
+	// few calls, and would otherwise lose most of its rate whenever a fast one overshot.
+	deepestCut = 0.85
 	// longestHold bounds the rest between tries at a server that refuses everything.
 	longestHold seconds = 8
 	// catchUp lets a fast pace make up for timers that fire late.
@@ -33,7 +39,11 @@ type pacer struct {
 	refused        float64 // between the two
 	curveBefore    curve   // as the burst began
 	admittedBefore float64
+	refusedBefore  float64
 	shutSince      seconds // the last burst before which something was admitted
+
+	strays  strays
+	excused float64 // refusals since last that were taken for strays
 }
 
 // mark is a moment at which the server's allowance was empty.
@@ -90,28 +100,48 @@ func (p *pacer) ease(m mark) {
 func (p *pacer) refuse(r refusal) (first bool) {
 	if !p.alert {
 		p.ease(r.empty)
+		p.strays.add(r.seq, r.empty.sends)
 		return true
 	}
 	if r.seq <= p.base.sends {
 		return false
 	}
-	if first = r.seq > p.last.sends; first {
+	begins, dense := p.strays.add(r.seq, r.empty.sends)
+	first = r.seq > p.last.sends
+	unproven := p.curve.estimate == 0 && r.pause == 0
+	if first && !dense && !p.shut() && (unproven || p.strays.expected(r.pause, r.now)) {
+		p.excuse(r, begins)
+		return false
+	}
+	if first {
 		p.beginBurst(r.empty)
 	}
 	p.refused++
 	p.lastUse, p.next = r.now, p.last.at
 	p.curve = p.curveBefore
 	p.curve.climbed = 0
-	switch {
-	case p.shut():
+	if p.shut() {
 		// That tells nothing of the rate. Knock ever less often, unless the server has said when.
 		if r.pause == 0 {
 			p.next = r.now + min(max(p.last.at-p.shutSince, 1/p.curve.rate()), longestHold)
 		}
-	case p.curve.estimate > 0 || r.pause > 0 || p.refused >= stray*p.admitted() || p.shutSince != p.base.at:
-		p.slowDown(r)
+		return first
+	}
+	p.slowDown(r)
+	if r.pause <= longestStray && p.strays.accuse(p.curve.estimate, r.now) {
+		p.base, p.refused, p.curve = p.last, 0, rampFrom(p.curve.estimate)
 	}
 	return first
+}
+
+// excuse takes r for a stray, which slows nobody down.
+func (p *pacer) excuse(r refusal, beginsRun bool) {
+	p.lastUse = r.now
+	p.excused++
+	if beginsRun && p.curve.estimate == 0 && r.now > p.last.at+staleMark {
+		p.last = mark{sends: r.empty.sends, at: r.now, idle: p.idle}
+		p.base, p.shutSince, p.refused, p.excused = p.last, r.now, 0, 0
+	}
 }
 
 func (p *pacer) admitted() float64 { return float64(p.last.sends-p.base.sends) - p.refused }
@@ -129,6 +159,8 @@ func (p *pacer) beginBurst(m mark) {
 	}
 	p.curveBefore, p.admittedBefore = p.curve, p.admitted()
 	p.last, p.last.idle = m, p.idle
+	p.refusedBefore = p.refused
+	p.refused, p.excused = p.refused+p.excused, 0
 }
 
 func (p *pacer) slowDown(r refusal) {
@@ -139,6 +171,7 @@ func (p *pacer) slowDown(r refusal) {
 	// Nor is it known whether it banked our idle time, so that leaves a range.
 	busy := max(elapsed-(p.last.idle-p.base.idle), instant)
 	measured := min(max(cmp.Or(p.curve.estimate, firstRate), p.admitted()/elapsed), p.admitted()/busy)
+	measured = max(measured, p.curveBefore.estimate*math.Pow(deepestCut, p.refused-p.refusedBefore))
 
 	p.curve = p.curveBefore.next(measured, p.admitted(), r.took, r.pause)
 	if r.pause == 0 {
