@@ -102,8 +102,11 @@ func (r *race) sendSecond(ctx context.Context) {
 
 func (r *race) send(this, other *runner, req *http.Request) {
 	this.result = send(r.next, req)
-	if isGood(this.result) && r.winner.CompareAndSwap(nil, this) {
+	switch good := isGood(this.result); {
+	case good && r.winner.CompareAndSwap(nil, this):
 		other.cancel()
+	case !good && this.resp != nil:
+		respbody.Peek(this.resp) // frees its connection and slot, and keeps it whole, while the other copy runs
 	}
 }
 

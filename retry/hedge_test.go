@@ -67,7 +67,7 @@ func TestTheLoserIsClosedAndTheWinnerLivesUntilItsBodyEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var closed atomic.Int32
 		answer := func(req *http.Request) (*http.Response, error) {
-			return &http.Response{StatusCode: 200, Body: closeCounter{strings.NewReader("ok"), &closed}, Request: req}, nil
+			return &http.Response{StatusCode: http.StatusOK, Body: closeCounter{strings.NewReader("ok"), &closed}, Request: req}, nil
 		}
 		onCancel := func(req *http.Request) (*http.Response, error) {
 			<-req.Context().Done()
@@ -81,6 +81,18 @@ func TestTheLoserIsClosedAndTheWinnerLivesUntilItsBodyEnds(t *testing.T) {
 		if resp.Request.Context().Err() == nil {
 			t.Error("the winner's context outlived its body")
 		}
+	})
+}
+
+func TestACopyThatFailedHoldsNoSlotAndStaysReadable(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		slots := limiter.NewConcurrency(limiter.ConcurrencyConfig{MaxInFlight: 2, MaxWait: transport.NoWait})
+		rt := hedged(slots.Wrap(kit.Play(kit.After(time.Minute, kit.Lost(io.EOF)), kit.Answer(500, "broken"), ok)))
+		var wg sync.WaitGroup
+		wg.Go(func() { kit.Get(t.Context(), rt, url).Want(t, 500, "broken") })
+		defer wg.Wait()
+		time.Sleep(10 * time.Second)
+		kit.Get(t.Context(), rt, url).Want(t, 200, "ok")
 	})
 }
 
