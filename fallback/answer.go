@@ -37,7 +37,8 @@ func AnswerOf(h http.Header) Answer {
 type trackKey struct{}
 
 // Track returns a context, and a function that gives the Answer of the latest call made with it. That
-// is zero until a call has ended, and after one that ended with no response.
+// is zero until a call has ended, and after one that ended with no response. A call that no fallback
+// layer covers leaves it as it was, so take a new context for each call.
 func Track(ctx context.Context) (context.Context, func() Answer) {
 	latest := new(atomic.Pointer[Answer])
 	latest.Store(new(Answer))

@@ -90,7 +90,7 @@ func (c *call) send(req *http.Request, v *visit, limit time.Duration) (*http.Req
 		}
 	}()
 	v.receive(sent, r.resp)
-	r.reason = judgeAnswer(r.resp, v.hasOwnCredential(), c.alsoFailed)
+	r.reason = c.judgeAnswer(r.resp, v.hasOwnCredential())
 	if turn != nil && r.reason.isFailure() {
 		respbody.Peek(r.resp) // now, so that a slow error body spends this target's time and not the next one's
 	}
@@ -154,6 +154,9 @@ func (c *call) askLastResort(req *http.Request) {
 	r := result{answer: Answer{Target: LastResort, Degraded: true}, reason: skipped}
 	resp, err := c.lastResort(req.Clone(req.Context()))
 	if resp != nil {
+		own := *resp // the function may give every call the same header
+		own.Header = resp.Header.Clone()
+		resp = &own
 		complete(resp, c.req)
 	}
 	switch {

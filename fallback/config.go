@@ -71,12 +71,21 @@ func (c Config) Validate() error {
 	if base != nil && base.RawQuery != "" {
 		problem = "must have no query"
 	}
-	ofOneAPI := slices.ContainsFunc(c.Targets, func(t Target) bool { return t.BaseURL != "" || len(t.Header) > 0 })
 	return check.Config("fallback.Config", append(checkTargets(c.Targets),
 		check.Field("BaseURL", "not usable", problem == "", problem),
-		check.Field("BaseURL", "empty", c.BaseURL != "" || !ofOneAPI, "must be set if a target has a BaseURL or a Header"),
+		check.Field("BaseURL", "empty", c.BaseURL != "" || !ofOneAPI(c.Targets), baseRule),
 		check.NotNegative("MaxBody", c.MaxBody),
 	)...)
+}
+
+const baseRule = "must be set if a target has a BaseURL or a Header"
+
+var errNoBase = errors.New("fallback.WithTargets: Config.BaseURL " + baseRule)
+
+// ofOneAPI reports whether targets would take a credential, or a request, to the wrong host if they
+// were applied to every request.
+func ofOneAPI(targets []Target) bool {
+	return slices.ContainsFunc(targets, func(t Target) bool { return t.BaseURL != "" || len(t.Header) > 0 })
 }
 
 func checkTargets(targets []Target) (results []error) {
@@ -115,15 +124,17 @@ type choiceKey struct{}
 
 // choice is the list of one call.
 type choice struct {
-	targets []target
-	err     error
+	targets   []target
+	needsBase bool
+	err       error
 }
 
 // WithTargets replaces [Config.Targets] for the calls made with the context. A call fails unsent if
-// a target is not valid. Where fallback layers are nested, the list is for the outermost.
+// the list would not be valid in the layer's Config. Where fallback layers are nested, the list is for
+// the outermost.
 func WithTargets(ctx context.Context, targets ...Target) context.Context {
 	err := check.Config("fallback.WithTargets", checkTargets(targets)...)
-	return context.WithValue(ctx, choiceKey{}, &choice{targets: compile(targets), err: err})
+	return context.WithValue(ctx, choiceKey{}, &choice{targets: compile(targets), needsBase: ofOneAPI(targets), err: err})
 }
 
 // ErrBodyTooLarge is why a target with a RewriteBody is skipped for a body over [Config.MaxBody]. The

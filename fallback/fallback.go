@@ -73,6 +73,9 @@ func (t *roundTripper) RoundTrip(req *http.Request) (*http.Response, error) {
 	if chosen.err != nil {
 		return layer.Fail(req, chosen.err)
 	}
+	if chosen.needsBase && t.base == nil {
+		return layer.Fail(req, errNoBase)
+	}
 	if err := layer.DoubtOf(req.Context()); err != nil && len(chosen.targets) > 1 && transport.RepeatableOf(req) != transport.RepeatAnywhere {
 		return layer.Fail(req, err) // any of the targets may have run the earlier call
 	}

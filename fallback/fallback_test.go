@@ -31,7 +31,7 @@ func TestWhenItMovesOn(t *testing.T) {
 		"304":             {answers(304, ""), "answered", "answered"},
 		"400":             {answers(400, "{}"), "rejected", "rejected"},
 		"401":             {answers(401, ""), "rejected", "rejected"},
-		"declined card":   {answers(402, `{"error":{"type":"card_error"}}`), "rejected", "rejected"},
+		"402":             {answers(402, `{"error":{"message":"no"}}`), "spent", "rejected"}, // to a write, it may be a declined card
 		"404":             {answers(404, ""), "rejected", "rejected"},
 		"409":             {answers(409, ""), "rejected", "rejected"},
 		"501":             {answers(501, ""), "rejected", "rejected"},
@@ -284,5 +284,15 @@ func TestLastResortIsNotReplayedAfterTheOutage(t *testing.T) {
 		if after := ask(); during != "sorry" || after != "real" {
 			t.Errorf("%q during the outage, and %q after it", during, after)
 		}
+	}
+}
+
+func TestALastResortMayShareItsHeaderBetweenCalls(t *testing.T) {
+	shared := http.Header{"Content-Type": {"text/plain"}}
+	rt := fallback.New(fallback.Config{LastResort: func(*http.Request) (*http.Response, error) {
+		return &http.Response{Header: shared}, nil
+	}}).Wrap(hosts{"a": refusesConnections})
+	if got := call(t.Context(), t, rt, "GET", nil); got.answer.Target != fallback.LastResort || len(shared) != 1 {
+		t.Errorf("got %+v, and the shared header is now %v", got, shared)
 	}
 }

@@ -39,8 +39,9 @@ func (r reason) isFailure() bool {
 }
 
 // judgeAnswer reads a target's answer. A 401 is the target's failure only where the credential that
-// it rejects is not the caller's.
-func judgeAnswer(resp *http.Response, ownCredential bool, alsoFailed func(*http.Response, []byte) bool) reason {
+// it rejects is not the caller's. A 402 to a payment is a declined card, but a call that is free to run
+// twice is no payment.
+func (c *call) judgeAnswer(resp *http.Response, ownCredential bool) reason {
 	if resp.StatusCode < http.StatusBadRequest {
 		return answered
 	}
@@ -51,13 +52,13 @@ func judgeAnswer(resp *http.Response, ownCredential bool, alsoFailed func(*http.
 		return failed
 	case kind == signal.Conflict:
 		return rejected // whatever alsoFailed says: a keyed write's first try may still be running
-	case signal.IsSpent(resp):
+	case signal.IsSpent(resp), resp.StatusCode == http.StatusPaymentRequired && c.free:
 		return spent
 	case resp.StatusCode == http.StatusUnauthorized && ownCredential:
 		return unauthorized
 	}
-	if alsoFailed != nil {
-		if body, _ := respbody.Peek(resp); alsoFailed(resp, slices.Clone(body)) {
+	if c.alsoFailed != nil {
+		if body, _ := respbody.Peek(resp); c.alsoFailed(resp, slices.Clone(body)) {
 			return failed
 		}
 	}

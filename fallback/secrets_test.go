@@ -1,6 +1,7 @@
 package fallback_test
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -164,4 +165,34 @@ func TestReplayedRedirectKeepsSecretsHome(t *testing.T) {
 	}
 	away.expect(t, 1, nil, "HOME")
 	storage.expect(t, 2, nil, "HOME", "AWAY")
+}
+
+// http.Client and some SDKs put the URL of a response's Request in their errors.
+func TestATargetsQueryKeyReachesNoError(t *testing.T) {
+	home := newSite(t, busy)
+	away := newSite(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Location", "http://bad host/")
+		w.WriteHeader(http.StatusFound)
+	})
+	addKey := func(_ context.Context, u *url.URL, _ http.Header) error { u.RawQuery += "&code=AWAY"; return nil }
+	for _, target := range []fallback.Target{{BaseURL: away.URL + "?code=AWAY"}, {BaseURL: away.URL, Rewrite: addKey}} {
+		client := &http.Client{Transport: fallback.New(fallback.Config{BaseURL: home.URL, Targets: []fallback.Target{{}, target}}).Wrap(nil)}
+		_, err := client.Get(home.URL + "/x?page=2") //nolint:bodyclose // it fails
+		if text := fmt.Sprint(err); !strings.Contains(text, away.URL+"/x?page=2") || strings.Contains(text, "AWAY") {
+			t.Errorf("the error is %v", err)
+		}
+		client.CloseIdleConnections()
+	}
+	away.expect(t, 2, []string{"code=AWAY"})
+}
+
+// A context is reused for calls to other hosts, so a credential in it needs a BaseURL to hold it to one API.
+func TestATargetOfOneAPINeedsTheLayerToNameThatAPI(t *testing.T) {
+	rt := fallback.New(fallback.Config{}).Wrap(hosts{"a": answers(200, ""), "b": answers(200, "")})
+	for _, target := range []fallback.Target{{Header: http.Header{"Authorization": {"for another host"}}}, {BaseURL: "http://b"}} {
+		got := call(fallback.WithTargets(t.Context(), target), t, rt, "GET", nil)
+		if !strings.Contains(fmt.Sprint(got.err), "Config.BaseURL") || got.outcome.Attempts != 0 {
+			t.Errorf("%+v: got %+v", target, got)
+		}
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/steady/steady/internal/keyed"
 	"github.com/steady/steady/internal/layer"
@@ -172,6 +173,20 @@ func (v *visit) receive(sent *http.Request, resp *http.Response) {
 			resp.Header.Set("Location", absolute.String())
 		}
 	}
+	if sent.URL.RawQuery != v.home.RawQuery && resp.Request.URL != nil {
+		resp.Request = v.withCallersQuery(resp.Request)
+	}
+}
+
+// withCallersQuery returns req without the parameters that the target added, any of which may be its
+// key. http.Client and some SDKs print the URL of a response's Request in their errors.
+func (v *visit) withCallersQuery(req *http.Request) *http.Request {
+	u, given := *req.URL, strings.Split(v.home.RawQuery, "&")
+	added := func(param string) bool { return !slices.Contains(given, param) }
+	u.RawQuery = strings.Join(slices.DeleteFunc(strings.Split(u.RawQuery, "&"), added), "&")
+	out := req.WithContext(req.Context())
+	out.URL = &u
+	return out
 }
 
 // sign makes sure that resp leads back to this visit, whatever the transport beneath left out.
