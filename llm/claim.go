@@ -60,12 +60,23 @@ func (c *claim) each(f func(s *stake, now time.Time)) {
 // tooLarge is asked before any queue, so that such a call holds nobody up.
 func (c *claim) tooLarge() (refusal *transport.Refusal) {
 	c.each(func(s *stake, now time.Time) {
-		if limit := s.bucket.Burst(); s.charge.firm && s.inForce(now) && s.charge.tokens > limit {
+		if limit := s.bucket.Burst(); s.charge.firm && s.inForce(now) && s.least(c.job) > limit {
 			err := fmt.Errorf("%w: about %.0f tokens, against %.0f a minute", queue.ErrTooLarge, s.charge.tokens, limit)
 			refusal = &transport.Refusal{Layer: tokensLayer, Key: s.Key, Err: err}
 		}
 	})
 	return refusal
+}
+
+// least is the fewest tokens that j can need. A limit that the user did not set must not refuse a call
+// that fits, so it allows for estimates that have been running high, as they do for some languages.
+func (s *stake) least(j *job) float64 {
+	if s.mirror == nil {
+		return s.charge.tokens
+	}
+	corrected := *j
+	corrected.input = int64(float64(j.input) * min(1, s.firm.ratio()))
+	return chargeOf(&corrected, s.unit).tokens
 }
 
 // await passes each queue in turn. On an error the body of req is closed.

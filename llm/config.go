@@ -36,8 +36,9 @@ type Config struct {
 	Models []string
 	// Tiers are lists of models by name, for [WithTier].
 	Tiers map[string][]string
-	// ModelTimeout is how long each model has to begin its answer, queues and retries included. Zero
-	// means half of what is left of the call's deadline, or no limit if there is none.
+	// ModelTimeout is how long each model has to begin its answer, queues and retries included. A
+	// stream begins with its first event. Zero means half of what is left of the call's deadline, or no
+	// limit if there is none.
 	ModelTimeout time.Duration
 	// LastResort makes an answer when every model has failed. See [Reply].
 	LastResort func(*http.Request) (*http.Response, error)
@@ -64,7 +65,8 @@ type Config struct {
 	// out. It is off by default because it adds a last chunk, with no choices, to the stream.
 	StreamUsage bool
 	// FirstEventWait is how long a stream's headers are held back in case its first event is an
-	// overload error. Zero means 10 seconds. [transport.NoWait] turns the check off.
+	// overload error. Zero means all of the model's time, where ModelTimeout or a fallback limits that,
+	// and otherwise 10 seconds. [transport.NoWait] turns the check off.
 	FirstEventWait time.Duration
 
 	// MaxBody is the longest request body that is read. A longer one is sent as it is, and counted as

@@ -76,7 +76,7 @@ func (l *ledger) entryOf(j *job, end ending) (e entry, spent exact) {
 	switch {
 	case end.Unreadable:
 		e.Unknown, e.Unmetered = 1, 1
-	case !end.Complete:
+	case !end.Complete, end.OtherModels:
 		e.Unknown = 1
 	case !priced:
 		e.Unknown, e.Unpriced = 1, 1

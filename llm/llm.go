@@ -50,14 +50,14 @@ func New(cfg Config) *Stack {
 	stack.Adaptive.RequestsOnly = true
 	stack.Limits = slices.Concat(stack.Limits, []transport.Middleware{newQuotas(cfg)})
 	stack.PerAttempt = slices.Concat(
-		[]transport.Middleware{&meter{ledger, names, cmp.Or(cfg.FirstEventWait, defaultFirstEventWait)}},
+		[]transport.Middleware{&meter{ledger, names, cfg.FirstEventWait}},
 		stack.PerAttempt,
 	)
 	return &Stack{Stack: steady.New(stack), ledger: ledger}
 }
 
 // Report returns the attempts that have ended since New or [Stack.ResetReport]. An attempt ends when
-// its response body has been read or closed.
+// its response body has been read or closed, or its context is done.
 func (s *Stack) Report() Report { return s.ledger.report(false) }
 
 // ResetReport returns the report and begins an empty one, so that each attempt is in exactly one.

@@ -131,6 +131,14 @@ func TestOnlyWhatCreatesNothingLastingIsRepeatedAfterDoubt(t *testing.T) {
 		{"/v1/responses", `not JSON`, 1},
 		{"/v1/messages/batches", hello, 1},
 		{"/v1/files", hello, 1},
+		{"/v1/moderations", `{"input":"Hello"}`, 2},
+		{"/v1/responses", `{"prompt":{"id":"pmpt_1"}}`, 2},
+		{"/v1/chat/completions", `{"messages":[]}`, 2},
+		// Other kinds of API have these paths too.
+		{"/v1/messages", `{"to":"+15550100","text":"Your order has shipped"}`, 1},
+		{"/surveys/7/responses", `{"prompt":"How did we do?","score":5}`, 1},
+		{"/collections/c/embeddings", `{"vector":[1]}`, 1},
+		{"/posts/7/moderations", `{"action":"warn"}`, 1},
 	} {
 		for _, doubt := range []testkit.Step{testkit.Lost(io.EOF), testkit.Answer(http.StatusInternalServerError, "")} {
 			synctest.Test(t, func(t *testing.T) {

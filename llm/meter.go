@@ -18,7 +18,7 @@ import (
 type meter struct {
 	*ledger
 	names          *names
-	firstEventWait time.Duration
+	firstEventWait time.Duration // as configured
 }
 
 func (m *meter) Wrap(next http.RoundTripper) http.RoundTripper {
@@ -47,7 +47,7 @@ func (t *meterTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if body == nil || !body.answer.IsStream() || t.firstEventWait == transport.NoWait {
 		return resp, nil
 	}
-	return body.awaitFirstEvent(resp, t.firstEventWait)
+	return body.awaitFirstEvent(resp, run.holdFor())
 }
 
 // run is one attempt that has been sent.
@@ -112,7 +112,9 @@ func (r *run) watch(resp *http.Response) *meteredBody {
 		return nil
 	}
 	body := &meteredBody{source: resp.Body, run: r, answer: llmwire.NewAnswer(r.job.call, resp.Header)}
-	resp.Body = body
+	body.mu.Lock()
+	defer body.mu.Unlock()
+	resp.Body, body.unwatch = body, context.AfterFunc(r.ctx, body.abandon)
 	return body
 }
 
@@ -122,14 +124,15 @@ func endingOf(resp *http.Response) ending {
 	return ending{Result: llmwire.Result{Failed: failed}, status: resp.StatusCode, free: !failed || !transport.OutcomeOf(resp, nil).MayHaveRun}
 }
 
-// meteredBody ends its attempt at EOF, at an error or at Close, whichever comes first. Close may be
-// called during a Read.
+// meteredBody ends its attempt at EOF, at an error, at Close or with its context, whichever comes
+// first. Close may be called during a Read.
 type meteredBody struct {
 	source io.ReadCloser
 
-	mu     sync.Mutex
-	run    *run // nil once it has ended
-	answer *llmwire.Answer
+	mu      sync.Mutex
+	run     *run // nil once it has ended
+	answer  *llmwire.Answer
+	unwatch func() bool
 }
 
 func (b *meteredBody) Read(p []byte) (int, error) {
@@ -155,7 +158,21 @@ func (b *meteredBody) Close() error {
 	return b.source.Close()
 }
 
+// abandon is for callers who end the context and never close the body, which net/http allows.
+func (b *meteredBody) abandon() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch {
+	case b.run == nil:
+	case b.answer.Result(false).Complete:
+		b.end(nil)
+	default:
+		b.end(b.run.ctx.Err())
+	}
+}
+
 func (b *meteredBody) end(err error) {
+	b.unwatch()
 	whole := errors.Is(err, io.EOF)
 	end := ending{Result: b.answer.Result(whole)}
 	end.Failed = end.Failed || err != nil && !whole && !b.run.gaveUp()

@@ -15,7 +15,8 @@ import (
 // Reply returns a last resort that answers with text as a model would: in the format of the API that
 // was called, as a stream if one was asked for, with no tokens used. It serves as
 // [Config.LastResort] or as [fallback.Config.LastResort], either of which marks the answer as
-// degraded. To a request that does not ask for text, it gives no answer.
+// degraded. The text is the same whatever form the request asks for, a JSON schema included. To
+// embeddings and other endpoints it gives no answer.
 func Reply(text string) func(*http.Request) (*http.Response, error) {
 	return func(req *http.Request) (*http.Response, error) {
 		_, call, err := reader{defaultMaxBody}.reread(req)

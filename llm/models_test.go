@@ -193,3 +193,10 @@ func TestMadeUpModelNamesAreBoundedAndKeepNoRealOneOut(t *testing.T) {
 		t.Errorf("%d scopes, %d states, and the report\n%v", len(scopes), len(stack.Snapshot()), report)
 	}
 }
+
+func TestAGatewayThatIsOutOfCreditGetsTheLastResort(t *testing.T) {
+	stack, _ := scripted(llm.Config{LastResort: llm.Reply("Sorry.")}, testkit.Answer(http.StatusPaymentRequired, `{"error":{"message":"Insufficient Balance"}}`))
+	if got := post(t.Context(), stack, chatURL, hello); !strings.Contains(got.Body, "Sorry.") {
+		t.Errorf("got %+v", got)
+	}
+}

@@ -2,6 +2,8 @@ package llm
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -18,14 +20,33 @@ const (
 	holdSize = 64 << 10
 )
 
+// callDeadlineKey holds a streamed call's own deadline, or the zero time. An earlier one beneath it
+// is the end of one model's or provider's turn.
+type callDeadlineKey struct{}
+
+func withCallDeadline(ctx context.Context) context.Context {
+	deadline, _ := ctx.Deadline()
+	return context.WithValue(ctx, callDeadlineKey{}, deadline)
+}
+
+// holdFor is how long the headers of a silent stream are held.
+func (r *run) holdFor() time.Duration {
+	wait := cmp.Or(r.firstEventWait, defaultFirstEventWait)
+	deadline, ok := r.ctx.Deadline()
+	if !ok {
+		return wait
+	}
+	if ofCall, ok := r.ctx.Value(callDeadlineKey{}).(time.Time); ok && !ofCall.Equal(deadline) && !r.job.call.Lasting {
+		// Headers alone are not an answer. Handing them over would end the turn's clock, and with it the fallback.
+		return cmp.Or(r.firstEventWait, time.Until(deadline)+holdTime)
+	}
+	return min(wait, time.Until(deadline)/2) // a total timeout spares a stream only once it has seen the headers
+}
+
 // awaitFirstEvent holds resp back until its stream shows whether it is healthy, or for at most wait.
 // The caller has seen nothing yet, so a stream that begins with an overload error becomes that error's
 // response, and one that breaks becomes a lost reply. The layers above then need not know of streams.
 func (b *meteredBody) awaitFirstEvent(resp *http.Response, wait time.Duration) (*http.Response, error) {
-	if deadline, ok := b.run.ctx.Deadline(); ok {
-		// A total timeout spares a stream only once it has seen the headers.
-		wait = min(wait, time.Until(deadline)/2)
-	}
 	ahead := &readAhead{ReadCloser: b}
 	timer := time.NewTimer(wait)
 	defer timer.Stop()

@@ -78,6 +78,9 @@ func (t *plannerTransport) RoundTrip(req *http.Request) (*http.Response, error) 
 	if e.API == llmwire.Stateless || call != nil && !call.Lasting {
 		req = req.WithContext(transport.WithRepeatable(req.Context(), transport.RepeatAnywhere))
 	}
+	if call != nil && call.Stream {
+		req = req.WithContext(withCallDeadline(req.Context()))
+	}
 	if !generates(call) || req.Response != nil { // a redirect has its model already
 		return t.Next.RoundTrip(req)
 	}

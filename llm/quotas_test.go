@@ -280,3 +280,13 @@ func TestLongAnswersAddToAnEstimateAndDoNotMultiplyIt(t *testing.T) {
 		})
 	}
 }
+
+func TestALearnedLimitAllowsForEstimatesThatRunHigh(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		stack, _ := scripted(llm.Config{}, used(500, 0, stating(6000, 5500)...))
+		post(t.Context(), stack, chatURL, sized(1000))
+		wantRefusal(t, post(t.Context(), stack, chatURL, sized(13_000)), "tokens", limiter.ErrTooLarge)
+		wantRefusal(t, post(t.Context(), stack, chatURL, sized(10, `"max_tokens":7000,`)), "tokens", limiter.ErrTooLarge)
+		post(t.Context(), stack, chatURL, sized(8000)).Want(t, http.StatusOK, usage(500, 0))
+	})
+}

@@ -23,7 +23,7 @@ type parsed struct {
 type parsedKey struct{}
 
 // read returns a nil call for another endpoint, or for a body that is compressed, too long or not a
-// JSON object. Send the request that it returns. After an error the body is closed.
+// model's request. Send the request that it returns. After an error the body is closed.
 func (r reader) read(req *http.Request, e llmwire.Endpoint, earlier *llmwire.Call) (*http.Request, *llmwire.Call, error) {
 	if !e.API.IsMetered() {
 		return req, nil, nil
@@ -38,7 +38,10 @@ func (r reader) read(req *http.Request, e llmwire.Endpoint, earlier *llmwire.Cal
 	}
 	call := earlier
 	if call == nil || *call.URL != *req.URL || !bytes.Equal(call.Body, body) {
-		call, _ = llmwire.Parse(e, req.URL, body)
+		var ok bool
+		if call, ok = llmwire.Parse(e, req.URL, body); !ok || !call.IsToAModel() {
+			call = nil
+		}
 	}
 	return remember(req, call), call, nil
 }

@@ -79,6 +79,11 @@ func TestWhatIsUnknownAndWhatIsFree(t *testing.T) {
 		"500":             {testkit.Answer(http.StatusInternalServerError, ""), llm.Row{Requests: 1, Errors: 1, Unknown: 1}},
 		"a lost reply":    {testkit.Lost(io.EOF), llm.Row{Requests: 1, Errors: 1, Unknown: 1}},
 		"no usage":        {testkit.Answer(http.StatusOK, "{}"), llm.Row{Requests: 1, Unknown: 1}},
+		"zeros for usage": {used(0, 0), llm.Row{Requests: 1, Unknown: 1}},
+		"a second model": {
+			testkit.Answer(http.StatusOK, `{"usage":{"input_tokens":1,"iterations":[{"type":"message"},{"type":"advisor_message","input_tokens":900}]}}`),
+			llm.Row{Requests: 1, Input: 1, Cost: llm.Dollar, Unknown: 1},
+		},
 		"an error in 200": {testkit.Answer(http.StatusOK, `{"error":{"code":502}}`), llm.Row{Requests: 1, Errors: 1, Unknown: 1}},
 		"refused beneath": {testkit.Lost(&transport.Refusal{Err: io.EOF}), llm.Row{}},
 	} {

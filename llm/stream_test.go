@@ -85,7 +85,8 @@ func TestWhenAStreamsHeadersAndBytesArrive(t *testing.T) {
 		"a bad request":  {llm.Config{}, []part{{0, "data: {\"error\":{\"code\":400}}\n\n", nil}}, 0, []time.Duration{0}},
 		"attempt limit":  {llm.Config{Stack: steady.Config{Timeout: transport.TimeoutConfig{Attempt: s}}}, []part{{5 * s, word, nil}}, 5 * s, []time.Duration{5 * s}},
 		"total limit":    {llm.Config{Stack: steady.Config{Timeout: transport.TimeoutConfig{Total: 4 * s}}}, []part{{5 * s, word, nil}}, 2 * s, []time.Duration{5 * s}},
-		"a model's turn": {llm.Config{ModelTimeout: 4 * s}, []part{{5 * s, word, nil}}, 2 * s, []time.Duration{5 * s}},
+		"a model's turn": {llm.Config{ModelTimeout: 20 * s}, []part{{15 * s, word, nil}}, 15 * s, []time.Duration{15 * s}},
+		"a shorter wait": {llm.Config{ModelTimeout: 4 * s, FirstEventWait: s}, []part{{5 * s, word, nil}}, s, []time.Duration{5 * s}},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			stack, script := scripted(tc.cfg, streaming(tc.parts...))
@@ -168,4 +169,42 @@ func TestAStreamIsMeteredWhenItsLastBytesComeWithEOF(t *testing.T) {
 	})
 	post(t.Context(), stack, chatURL, helloStream).Want(t, http.StatusOK, word+lastWords)
 	wantTotal(t, stack, llm.Row{Requests: 1, Input: 3, Output: 4, Cost: 7 * llm.Dollar})
+}
+
+func TestAStreamThatSendsOnlyHeadersGivesWayToTheNextModel(t *testing.T) {
+	for took, cfg := range map[time.Duration]llm.Config{
+		4 * time.Second:  {ModelTimeout: 4 * time.Second},
+		30 * time.Second: {Stack: steady.Config{Timeout: transport.TimeoutConfig{Total: time.Minute}}},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			cfg.Models, cfg.Prices = []string{"a", "b"}, dollarAToken
+			stack, script := scripted(cfg, streaming(part{pause: time.Hour}), streaming(part{text: lastWords}))
+			if got := post(t.Context(), stack, chatURL, helloStream); got.Body != lastWords || got.Took != took || modelsTried(script) != "a b" {
+				t.Errorf("got %+v from %q, want b's answer after %v", got, modelsTried(script), took)
+			}
+			wantTotal(t, stack, llm.Row{Requests: 2, Errors: 1, Input: 3, Output: 4, Unknown: 2, Unpriced: 1})
+		})
+	}
+}
+
+// net/http frees a connection when its context ends, so some programs never close a stream that they leave.
+func TestAStreamThatIsLeftUnclosedEndsWithItsContext(t *testing.T) {
+	for text, want := range map[string]llm.Row{
+		word:      {Requests: 1, Unknown: 1},
+		lastWords: {Requests: 1, Input: 3, Output: 4, Cost: 7 * llm.Dollar},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			cfg := limited(llm.Quota{Tokens: 600})
+			cfg.Prices, cfg.MaxKeys = dollarAToken, 1
+			stack, _ := scripted(cfg, streaming(part{text: text}, part{pause: time.Hour}), used(1, 0))
+			ctx, cancel := context.WithCancel(t.Context())
+			_, err := stack.RoundTrip(request(ctx, chatURL, helloStream)) //nolint:bodyclose // the point of the test
+			if cancel(); err != nil {
+				t.Fatal(err)
+			}
+			time.Sleep(time.Minute)
+			wantTotal(t, stack, want)
+			post(t.Context(), stack, chatURL, `{"model":"b"}`).Want(t, http.StatusOK, usage(1, 0))
+		})
+	}
 }

@@ -101,6 +101,8 @@ type Result struct {
 	Model string // the model that answered, if it was named
 	// Complete is set if Usage is the provider's last word. Otherwise more may have been billed.
 	Complete bool
+	// OtherModels is set if another model took part, such as an advisor, at a price of its own.
+	OtherModels bool
 	// Failed is set if the body held an error.
 	Failed bool
 	// Unreadable is set if the body was not in the API's format.
@@ -111,8 +113,10 @@ type Result struct {
 func (a *Answer) Result(whole bool) Result {
 	// A proxy may end a stream neatly when its source breaks, but then Anthropic's lacks its last count.
 	ended := !a.stream || a.finished || whole && a.api != Anthropic && !a.failed
+	usage := a.usage.normal(a.api)
 	return Result{
-		Usage: a.usage.normal(a.api), Model: gjson.ParseBytes(a.model).Str, Complete: a.counted && ended, Failed: a.failed,
+		Usage: usage, Model: gjson.ParseBytes(a.model).Str, OtherModels: a.usage.otherModels, Failed: a.failed,
+		Complete:   ended && usage.Input > 0, // no prompt is empty, so a zero stands for no count
 		Unreadable: !a.counted && (a.json.Broken() || a.events && whole && !a.opened),
 	}
 }

@@ -54,6 +54,8 @@ func Parse(e Endpoint, u *url.URL, body []byte) (*Call, bool) {
 			choices = count(value)
 		case "generationConfig":
 			c.MaxOutput, choices = count(value.Get("maxOutputTokens")), count(value.Get("candidateCount"))
+		case "generation_config":
+			c.MaxOutput, choices = count(value.Get("max_output_tokens")), count(value.Get("candidate_count"))
 		default:
 			c.Lasting = c.Lasting || lasts(key.Str, value)
 			size.addField(key.Str, value)
@@ -84,9 +86,25 @@ func lasts(field string, value gjson.Result) bool {
 	case "mcp_servers":
 		return value.Get("#").Num > 0
 	case "tools":
-		return value.Get(`#(type=="mcp")`).Exists()
+		for _, tool := range value.ForEach {
+			if actsElsewhere(tool) {
+				return true
+			}
+		}
 	}
 	return false
+}
+
+// actsElsewhere reports whether the provider runs a tool on an MCP server, or in a container that outlives the call.
+func actsElsewhere(tool gjson.Result) bool {
+	return tool.Get("type").Str == "mcp" || tool.Get("mcpServers.0").Exists() || tool.Get("mcp_servers.0").Exists() ||
+		tool.Get("container").Type == gjson.String || tool.Get("environment.type").Str == "container_reference"
+}
+
+// IsToAModel reports whether the call is surely one to a model. Services for text messages, surveys
+// and vectors have /v1/messages, /responses and /embeddings too, and theirs must not be repeated.
+func (c *Call) IsToAModel() bool {
+	return c.Model != "" || c.API == Chat || c.API == Gemini || c.API == Responses && gjson.GetBytes(c.Body, "prompt.id").Exists()
 }
 
 // CanChangeModel reports whether the request has a place for the model.

@@ -58,7 +58,7 @@ var endpoints = [...]struct {
 	{":streamGenerateContent", Gemini, "/models/", true},
 	{"/messages/count_tokens", Stateless, "", false},
 	{"/responses/input_tokens", Stateless, "", false},
-	{"/moderations", Stateless, "", false},
+	{"/v1/moderations", Stateless, "", false},
 	{":countTokens", Stateless, "", false},
 	{":embedContent", Stateless, "", false},
 	{":batchEmbedContents", Stateless, "", false},

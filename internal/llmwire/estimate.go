@@ -27,36 +27,55 @@ func (s *promptSize) tokens() int64 {
 // addField counts one top-level field of a request. Settings count for nothing.
 func (s *promptSize) addField(name string, value gjson.Result) {
 	switch name {
-	case "messages", "input", "contents", "system", "systemInstruction", "instructions", "prompt", "cache_control":
-		s.add(name, value, 0)
+	case "messages", "input", "contents", "system", "systemInstruction", "system_instruction", "instructions", "prompt", "cache_control":
+		s.add("", name, value, 0)
 	case "tools", "functions", "response_format", "text": // a schema is read with its keys
 		s.textBytes += int64(len(value.Raw))
 		s.cacheable = s.cacheable || strings.Contains(value.Raw, `"cache_control"`)
 	}
 }
 
-func (s *promptSize) add(key string, value gjson.Result, depth int) {
+// add counts a member of an object whose type is within.
+func (s *promptSize) add(within, key string, value gjson.Result, depth int) {
 	switch {
-	case value.Type == gjson.Null, key == "role", key == "type":
+	case value.Type == gjson.Null, key == "role", key == "type", isSealed(within, key):
 	case key == "cache_control":
 		s.cacheable = true
-	case isMedia(key, value):
+	case isMedia(within, key, value):
 		s.otherTokens += mediaTokens
 	case value.Type == gjson.String:
 		s.textBytes += int64(len(value.Str))
 	case value.Type == gjson.Number:
 		s.otherTokens++ // the input of an embedding may be a list of tokens
-	case depth == maxDepth:
+	case depth == maxDepth, depth > 0 && (key == "input" || key == "args" || key == "response"): // a tool's keys mean nothing here
 		s.textBytes += int64(len(value.Raw))
 	case value.Type == gjson.JSON:
+		kind := ""
+		if value.IsObject() {
+			kind = value.Get("type").Str
+		}
 		for key, inner := range value.ForEach {
-			s.add(key.Str, inner, depth+1)
+			s.add(kind, key.Str, inner, depth+1)
 		}
 	}
 }
 
-func isMedia(key string, value gjson.Result) bool {
+// isSealed reports whether a field is the provider's own encrypted state, sent back to it. Its length
+// says little of its tokens, and an estimate that is too high would refuse a call that fits.
+func isSealed(within, key string) bool {
 	switch key {
+	case "signature", "thoughtSignature", "thought_signature":
+		return true
+	case "data":
+		return within == "redacted_thinking"
+	}
+	return strings.HasPrefix(key, "encrypted_")
+}
+
+func isMedia(within, key string, value gjson.Result) bool {
+	switch key {
+	case "result":
+		return within == "image_generation_call"
 	case "image_url", "input_audio", "file", "file_data", "file_id", "file_url", "inlineData", "inline_data", "fileData":
 		return true
 	case "source":

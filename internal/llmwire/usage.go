@@ -1,6 +1,10 @@
 package llmwire
 
-import "github.com/tidwall/gjson"
+import (
+	"slices"
+
+	"github.com/tidwall/gjson"
+)
 
 // Usage is a count of tokens, with the same arithmetic for every provider.
 type Usage struct {
@@ -12,101 +16,144 @@ type Usage struct {
 	Reasoning      int64 // the part of Output that was thinking
 }
 
-// reported is usage in a provider's own arithmetic. Streams report running totals, and may leave
-// out a count that has not changed, so a later report overwrites only the counts that it has.
-type reported struct {
-	Usage
-	toolInput  int64
-	compaction Usage
-}
+// The counts that a usage object may have. Those before outputCount are of the prompt.
+const (
+	inputCount = iota
+	cachedCount
+	writeCount
+	writeHourCount
+	toolInputCount
+	outputCount
+	reasoningCount
+	totalCount
+	countKinds
+)
 
-// update reads a usage object, and reports whether it held a count of input or output.
-func (r *reported) update(usage gjson.Result) (counted bool) {
-	for key, value := range usage.ForEach {
-		if field := r.field(key.Str); field != nil && value.Type == gjson.Number && value.Num >= 0 {
-			*field = count(value)
-			counted = counted || field == &r.Input || field == &r.Output
-		}
-		switch key.Str {
-		case "prompt_tokens_details", "completion_tokens_details", "input_tokens_details", "output_tokens_details", "cache_creation":
-			r.updateDetails(value)
-		case "iterations":
-			r.updateCompaction(value)
-		}
-	}
-	return counted
-}
-
-func (r *reported) field(name string) *int64 {
+func kindOf(name string) (kind int, ok bool) {
 	switch name {
 	case "prompt_tokens", "input_tokens", "promptTokenCount":
-		return &r.Input
-	case "completion_tokens", "output_tokens", "candidatesTokenCount":
-		return &r.Output
+		return inputCount, true
 	case "cached_tokens", "cache_read_input_tokens", "cachedContentTokenCount":
-		return &r.Cached
+		return cachedCount, true
 	case "cache_write_tokens", "cache_creation_input_tokens":
-		return &r.CacheWrite
+		return writeCount, true
 	case "ephemeral_1h_input_tokens":
-		return &r.CacheWriteHour
-	case "reasoning_tokens", "thinking_tokens", "thoughtsTokenCount":
-		return &r.Reasoning
+		return writeHourCount, true
 	case "toolUsePromptTokenCount":
-		return &r.toolInput
+		return toolInputCount, true
+	case "completion_tokens", "output_tokens", "candidatesTokenCount":
+		return outputCount, true
+	case "reasoning_tokens", "thinking_tokens", "thoughtsTokenCount":
+		return reasoningCount, true
+	case "total_tokens":
+		return totalCount, true
 	}
-	return nil
+	return 0, false
 }
 
-func (r *reported) updateDetails(details gjson.Result) {
-	for key, value := range details.ForEach {
-		if field := r.field(key.Str); field != nil && field != &r.Input && field != &r.Output && value.Type == gjson.Number {
-			*field = count(value)
+// counts is usage in a provider's own arithmetic.
+type counts [countKinds]int64
+
+const absent = -1
+
+func countsOf(usage gjson.Result) (c counts, iterations gjson.Result) {
+	for kind := range c {
+		c[kind] = absent
+	}
+	for key, value := range usage.ForEach {
+		switch key.Str {
+		case "prompt_tokens_details", "completion_tokens_details", "input_tokens_details", "output_tokens_details", "cache_creation":
+			for part, value := range value.ForEach {
+				c.note(part.Str, value)
+			}
+		case "iterations":
+			iterations = value
+		default:
+			c.note(key.Str, value)
 		}
 	}
+	return c, iterations
 }
 
-// updateCompaction adds up the steps that Anthropic bills but leaves out of its totals.
-func (r *reported) updateCompaction(iterations gjson.Result) {
-	if !iterations.IsArray() {
+// note keeps the largest of a count's names, since some gateways send them all, most as zero.
+func (c *counts) note(name string, value gjson.Result) {
+	if kind, ok := kindOf(name); ok && value.Type == gjson.Number && value.Num >= 0 {
+		c[kind] = max(c[kind], count(value))
+	}
+}
+
+// reported is what an answer has said of its usage so far.
+type reported struct {
+	latest, compaction counts
+	otherModels        bool
+}
+
+// update reads a usage object, and reports whether it held a count.
+func (r *reported) update(usage gjson.Result) bool {
+	c, iterations := countsOf(usage)
+	overwrite(r.latest[:outputCount], c[:outputCount])
+	overwrite(r.latest[outputCount:], c[outputCount:])
+	if iterations.IsArray() {
+		r.updateSteps(iterations)
+	}
+	return slices.Max(c[:]) != absent
+}
+
+// overwrite takes in a stream's running totals, which may leave out a count that has not changed.
+// Nothing but zeros is a gateway's way of leaving them all out.
+func overwrite(earlier, later []int64) {
+	if slices.Max(later) <= 0 {
 		return
 	}
-	r.compaction = Usage{}
-	for _, step := range iterations.ForEach {
-		if step.Get("type").Str == "compaction" {
-			var counts reported
-			counts.updateStep(step)
-			r.compaction.add(counts.Usage)
+	for i, n := range later {
+		if n != absent {
+			earlier[i] = n
 		}
 	}
 }
 
-func (r *reported) updateStep(step gjson.Result) {
-	r.updateDetails(step)
-	r.updateDetails(step.Get("cache_creation"))
-	r.Input, r.Output = count(step.Get("input_tokens")), count(step.Get("output_tokens"))
+// updateSteps finds the steps that Anthropic bills apart from its totals.
+func (r *reported) updateSteps(iterations gjson.Result) {
+	r.compaction = counts{}
+	for _, step := range iterations.ForEach {
+		switch step.Get("type").Str {
+		case "message":
+		case "compaction":
+			c, _ := countsOf(step)
+			r.compaction.add(c)
+		default:
+			r.otherModels = true
+		}
+	}
 }
 
-func (u *Usage) add(more Usage) {
-	u.Input += more.Input
-	u.Cached += more.Cached
-	u.CacheWrite += more.CacheWrite
-	u.CacheWriteHour += more.CacheWriteHour
-	u.Output += more.Output
-	u.Reasoning += more.Reasoning
+func (c *counts) add(more counts) {
+	for kind, n := range more {
+		c[kind] += max(0, n)
+	}
 }
 
 // normal converts to the common arithmetic, in which no part is larger than its whole.
 func (r *reported) normal(api API) Usage {
-	u := r.Usage
+	c := r.latest
 	switch api {
 	case Anthropic:
-		u.add(r.compaction)
-		u.Input += u.Cached + u.CacheWrite
+		c.add(r.compaction)
+		c[inputCount] += c[cachedCount] + c[writeCount]
 	case Gemini:
-		u.Input += r.toolInput
-		u.Output += u.Reasoning
+		c[inputCount] += c[toolInputCount]
+		c[outputCount] += c[reasoningCount]
+	case Embeddings:
+		c[inputCount] = max(c[inputCount], c[totalCount])
 	}
-	u.Input, u.Output = max(u.Input, u.Cached+u.CacheWrite), max(u.Output, u.Reasoning)
-	u.CacheWriteHour = min(u.CacheWriteHour, u.CacheWrite)
+	u := Usage{
+		Input: max(c[inputCount], c[cachedCount]+c[writeCount]), Cached: c[cachedCount],
+		CacheWrite: c[writeCount], CacheWriteHour: min(c[writeHourCount], c[writeCount]),
+		Output: max(c[outputCount], c[reasoningCount]), Reasoning: c[reasoningCount],
+	}
+	if api.IsOpenAI() && u.Input > 0 {
+		// xAI, and Gemini in OpenAI's format, bill reasoning but leave it out of the output's count.
+		u.Output = max(u.Output, c[totalCount]-u.Input)
+	}
 	return u
 }
