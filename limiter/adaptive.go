@@ -1,8 +1,6 @@
 package limiter
 
 import (
-	"context"
-	"errors"
 	"net/http"
 	"slices"
 	"sync/atomic"
@@ -94,7 +92,7 @@ func (t *adaptiveTransport) sendPaced(req *http.Request, gate layer.Gate, acct *
 
 	resp, err := t.SendLast(req, gate)
 	if err != nil {
-		if errors.Is(req.Context().Err(), context.DeadlineExceeded) {
+		if layer.TimedOut(req.Context()) {
 			track.timedOut(time.Since(admission.At))
 		}
 		return nil, admission.Blame(req.Context(), err)

@@ -12,6 +12,8 @@ import (
 type bucket struct {
 	rate float64 // units a second
 	at   seconds // when the tank was last refilled
+	// shown is the least rate that the resets allow. One reading of a nearly full bucket says little.
+	shown float64
 	// faster is the share by which the refill has proved to be faster than the headers suggest.
 	faster float64
 }
@@ -34,7 +36,14 @@ func (b *bucket) learn(t *tank, s *sample, fullest float64) {
 	}
 	// What is missing comes back by the reset, which bounds the rate whatever the period is.
 	least, most := s.untilReset()
-	b.rate = max(b.rate, (fullest-s.Remaining)/most) * (1 + b.faster)
+	missing := fullest - s.Remaining
+	if least > 0 {
+		missing = max(1, missing) // what this call took
+	}
+	if missing/most > b.shown || s.Remaining < fullest/2 {
+		b.shown = missing / most
+	}
+	b.rate = max(b.rate, b.shown) * (1 + b.faster)
 	if used := s.Limit - s.Remaining; used > 0 && least > 0 {
 		b.rate = min(b.rate, used/least)
 	}

@@ -130,6 +130,7 @@ func (g *gauge) observe(s *sample) {
 			return
 		}
 		g.limit, g.fullest, g.tank.size, g.newest = s.Limit, s.Remaining, s.Remaining+1, point{}
+		g.bucket.shown = 0
 	}
 	if g.shape == quota.Window && !g.inWindow(s, newest) {
 		return

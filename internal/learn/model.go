@@ -142,7 +142,7 @@ func (a *Answer) Explained() bool {
 }
 
 // isUsable reports whether r gives any hint of how fast the quota comes back.
-func isUsable(r *quota.Reading) bool { return r.Limit > 0 || r.Reset != quota.NoReset }
+func isUsable(r *quota.Reading) bool { return r.Limit > 0 || r.Reset > 0 || !r.At.IsZero() }
 
 // isSpent reports whether r can be the reason for a refusal. A call that costs many units is refused
 // well before they are all gone.
@@ -173,7 +173,7 @@ func (m *Model) Observe(t *Ticket, a *Answer, requestsOnly bool) (newBurst bool)
 	}
 	for slot, g := range m.gauges {
 		if a.Passed && !heard[slot] && t.seq > g.born {
-			g.trust.missed(t.seq == m.probe)
+			g.trust.missed(t.sent, t.seq == m.probe)
 		}
 		if g.trust.muted {
 			m.pacer.ease(mark{sends: m.sends, at: now})
@@ -203,10 +203,14 @@ func (m *Model) read(t *Ticket, a *Answer, r *quota.Reading, now seconds) int {
 	g, s := m.gauges[slot], m.sample(t, r, slot, now)
 	s.refused = a.Refused
 	g.latency = m.service.mean
+	holding := g.spare(now) < 0
 	g.observe(&s)
+	g.trust.heard(now)
 	switch {
 	case a.Passed:
-		g.trust.passed(now, r.Remaining, g.shape, t.seq > 0 && t.seq == m.probe)
+		g.trust.passed(pass{
+			now: now, remaining: r.Remaining, shape: g.shape, holding: holding, probe: t.seq > 0 && t.seq == m.probe,
+		})
 	case a.Refused && isSpent(r):
 		if s.seq > g.informed && t.seq != m.probe && !g.trust.muted {
 			g.crowdedUntil = now + crowdMemory // we had counted on room, so someone else took it

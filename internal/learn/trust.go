@@ -15,31 +15,49 @@ const (
 
 // trust mutes a quota whose headers the server does not live up to, until a refusal bears them out.
 type trust struct {
-	muted         bool
-	same, unheard int
-	remaining     float64
-	vouchedUntil  seconds
+	muted        bool
+	remaining    float64
+	same         int  // successes in a row that showed it
+	moved        bool // the count has ever changed
+	unheard      int
+	heardAt      seconds
+	vouchedUntil seconds
 }
 
-// passed records a success. probe says that the call was sent against the quota's word.
-func (t *trust) passed(now seconds, remaining float64, shape quota.Shape, probe bool) {
-	if remaining != t.remaining {
-		t.remaining, t.same, t.muted = remaining, 0, false
+// pass is a success that came with a count.
+type pass struct {
+	now       seconds
+	remaining float64
+	shape     quota.Shape
+	holding   bool // the gauge would have made a call wait
+	probe     bool // the call was sent against its word
+}
+
+func (t *trust) heard(now seconds) { t.unheard, t.heardAt = 0, now }
+
+func (t *trust) passed(p pass) {
+	if p.remaining != t.remaining {
+		t.moved = t.moved || t.same > 0
+		t.remaining, t.same, t.muted = p.remaining, 0, false
 	}
 	t.same++
-	t.unheard = 0
-	if remaining >= 1 {
-		t.muted = shape == quota.Window && t.same >= stuckRun
-	} else {
-		t.muted = t.muted || probe || t.same >= emptyRun && now >= t.vouchedUntil
+	if p.remaining < 1 {
+		t.muted = t.muted || p.probe || t.same >= emptyRun && p.now >= t.vouchedUntil
+		return
 	}
+	// A bucket's count also stands still at a steady pace, or at a slow one. But it cannot have run low
+	// without ever moving.
+	frozen := !t.moved && t.same >= emptyRun && (p.holding || t.muted)
+	t.muted = frozen || p.shape == quota.Window && t.same >= stuckRun
 }
 
 // refused records a refusal that the quota accounts for.
-func (t *trust) refused(now seconds) { *t = trust{vouchedUntil: now + vouchFor} }
+func (t *trust) refused(now seconds) {
+	*t = trust{moved: true, heardAt: now, vouchedUntil: now + vouchFor}
+}
 
 // missed records a success without a word of the quota.
-func (t *trust) missed(probe bool) {
+func (t *trust) missed(sent seconds, probe bool) {
 	t.unheard++
-	t.muted = t.muted || probe || t.unheard >= unheardRun
+	t.muted = t.muted || probe || t.unheard >= unheardRun || sent >= t.heardAt+probeAfter
 }

@@ -129,7 +129,11 @@ func Exhausted(h http.Header) (wait time.Duration, exhausted bool) {
 		if r.Shape == Window {
 			wait = max(wait, r.Reset)
 		} else if rate := r.Rate(); r.Unit == Requests && rate > 0 {
-			wait = max(wait, Duration(1/rate, time.Second))
+			one := Duration(1/rate, time.Second)
+			if r.Reset > 0 { // the limit may be less than a minute's
+				one = min(one, r.Reset)
+			}
+			wait = max(wait, one)
 		}
 	}
 	return wait, exhausted

@@ -143,6 +143,7 @@ func TestExhausted(t *testing.T) {
 		"X-RateLimit-Remaining: 0":                                                                            0,
 		`RateLimit: "a";r=0;t=5, "b";r=0;t=9, "c";r=1;t=60`:                                                   9 * sec,
 		"x-ratelimit-limit-requests: 120\nx-ratelimit-remaining-requests: 0\nx-ratelimit-reset-requests: 60s": 500 * ms,
+		"x-ratelimit-limit-requests: 10\nx-ratelimit-remaining-requests: 0\nx-ratelimit-reset-requests: 95ms": 95 * ms,
 		"x-ratelimit-limit-tokens: 120\nx-ratelimit-remaining-tokens: 0\nx-ratelimit-reset-tokens: 60s":       0,
 	} {
 		if wait, ok := Exhausted(header(headers)); ok != (want >= 0) || wait != max(0, want) {

@@ -1,0 +1,120 @@
+package limiter_test
+
+import (
+	"fmt"
+	"net/http"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/steady/steady/internal/testkit"
+	"github.com/steady/steady/limiter"
+	"github.com/steady/steady/transport"
+)
+
+func TestAdaptiveLetsOneEndpointPassAnothersSpentQuota(t *testing.T) {
+	window := func(size float64, state func(http.Header, standing)) *allowance {
+		return &allowance{size: size, period: time.Minute, window: true, state: state}
+	}
+	for name, server := range map[string]site{
+		"named resources":  {"search": window(30, asGitHub("search")), "repos": window(5000, asGitHub("core"))},
+		"different limits": {"search": window(30, asPlain), "repos": window(5000, asPlain)},
+		"different counts": {"search": window(1000, asPlain), "repos": window(1000, asPlain)},
+		"only one states":  {"search": window(30, asPlain), "repos": testkit.Play(answers(200))},
+		"only one refuses": {"search": &allowance{size: 5, period: time.Second}, "repos": testkit.Play(answers(200))},
+	} {
+		inBubble(t, name, func(t *testing.T) {
+			_, rt := adapt(limiter.AdaptiveConfig{}, server)
+			var search sync.WaitGroup
+			defer search.Wait()
+			search.Go(func() { work(t.Context(), rt, "/search", 100*time.Second) })
+			offer(200*time.Millisecond, 90*time.Second, func(int) testkit.Result { return getPath(t.Context(), rt, "/repos/1") })
+			expectNoWait(t.Context(), t, rt, "/repos/2")
+		})
+	}
+}
+
+func TestAdaptiveKeepsEndpointsThatShareAQuotaTogether(t *testing.T) {
+	for name, state := range map[string]func(http.Header, standing){"stated": asOpenAI, "silent": nil} {
+		inBubble(t, name, func(t *testing.T) {
+			server := &allowance{size: 20, period: time.Second, state: state}
+			_, rt := adapt(limiter.AdaptiveConfig{}, server)
+			var endpoints sync.WaitGroup
+			for _, path := range []string{"/orders", "/users"} {
+				endpoints.Go(func() { work(t.Context(), rt, path, 2*time.Minute) })
+			}
+			endpoints.Wait()
+			server.expect(t, 2300, 96)
+		})
+	}
+}
+
+func TestAdaptiveIsNotSplitOrGrownByIDs(t *testing.T) {
+	inLetters := func(i int) string { return string([]rune{'a' + rune(i%26), 'a' + rune(i/26%26), 'a' + rune(i/676)}) }
+	for name, pathOf := range map[string]func(int) string{
+		"numbers": func(i int) string { return fmt.Sprintf("/users/%d/orders/%d", i, 7*i) },
+		"uuids":   func(i int) string { return fmt.Sprintf("/orders/%08x-aaaa-4bbb-8ccc-dddddddddddd", i) },
+		"words":   func(i int) string { return "/users/" + inLetters(i) },
+	} {
+		for voice, state := range map[string]func(http.Header, standing){"stated": asOpenAI, "silent": nil} {
+			inBubble(t, name+" "+voice, func(t *testing.T) {
+				server := &allowance{size: 20, period: time.Second, state: state}
+				adaptive, rt := adapt(limiter.AdaptiveConfig{MaxWait: time.Second}, server)
+				offer(25*time.Millisecond, time.Minute, func(i int) testkit.Result { return getPath(t.Context(), rt, pathOf(i)) })
+				server.expect(t, 1140, 48)
+				soleState(t, adaptive)
+			})
+		}
+	}
+}
+
+func TestAdaptiveKeepsHostsCredentialsAndScopesApart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, rt := adapt(limiter.AdaptiveConfig{}, testkit.Play(answers(429, "Retry-After", "30"), answers(200)))
+		paused := apiRequest(t.Context(), "Authorization", "a")
+		takeOff(rt, paused).expect(t, nil, answerTime)
+		sameKey := takeOff(rt, apiRequest(transport.WithTenant(t.Context(), "acme"), "Authorization", "a"))
+		for _, other := range []*http.Request{
+			apiRequest(t.Context(), "Authorization", "b"),
+			apiRequest(transport.WithScope(t.Context(), "model"), "Authorization", "a"),
+			testkit.Request(t.Context(), http.MethodGet, "http://other.test/", nil, "Authorization", "a"),
+		} {
+			takeOff(rt, other).expect(t, nil, answerTime)
+		}
+		sameKey.expect(t, nil, 30*time.Second+answerTime)
+	})
+}
+
+func TestAdaptiveSpreadsOnlyAGlobalPauseToEveryResource(t *testing.T) {
+	for global, wait := range map[string]time.Duration{"true": 30 * time.Second, "false": 0} {
+		inBubble(t, global, func(t *testing.T) {
+			_, rt := adapt(limiter.AdaptiveConfig{}, site{
+				"repos": &allowance{size: 100, period: time.Hour, window: true, state: asGitHub("core")},
+				"search": testkit.Play(answers(429, "Retry-After", "30", "X-Ratelimit-Global", global,
+					"X-Ratelimit-Resource", "search", "X-Ratelimit-Limit", "30", "X-Ratelimit-Remaining", "0", "X-Ratelimit-Reset", "30")),
+			})
+			getPath(t.Context(), rt, "/repos")
+			getPath(t.Context(), rt, "/search")
+			if took := getPath(t.Context(), rt, "/repos").Took; took.Round(time.Millisecond) != wait+answerTime {
+				t.Errorf("the other resource took %v, want a wait of %v", took, wait)
+			}
+		})
+	}
+}
+
+func TestAdaptiveBoundsTheResourcesThatAServerCanName(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		named := 0
+		adaptive, rt := adapt(limiter.AdaptiveConfig{}, &allowance{size: 5000, period: time.Hour, window: true, state: func(h http.Header, s standing) {
+			named++
+			asGitHub(fmt.Sprint("r", named))(h, s)
+		}})
+		for range 1000 {
+			getPath(t.Context(), rt, "/").Want(t, 200, "")
+		}
+		if states := len(adaptive.Snapshot()); states > 65 {
+			t.Errorf("it keeps %d quotas, want at most 65", states)
+		}
+	})
+}
