@@ -38,13 +38,14 @@ func newClient(trust *tls.Config, http2 bool) (*http.Client, []*steady.Stack) {
 	base.TLSClientConfig, base.Protocols = &tls.Config{RootCAs: trust.RootCAs}, new(http.Protocols)
 	base.Protocols.SetHTTP1(!http2)
 	base.Protocols.SetHTTP2(http2)
+	base.IdleConnTimeout = 5 * time.Second // net/http's idle timer can keep a dead connection's buffers this long
 	full := func(keys *idem.Config) *steady.Stack {
 		return steady.New(steady.Config{
 			Base:      base,
 			Observers: []transport.Observer{new(observe.Counters), observe.Slog(slog.New(slog.NewJSONHandler(io.Discard, nil)))},
 			Timeout:   transport.TimeoutConfig{Attempt: 500 * time.Millisecond, Idle: 500 * time.Millisecond, Total: 2 * deadline},
 			PerCall: []transport.Middleware{
-				idem.NewDedupe(idem.DedupeConfig{TTL: deadline, Store: idem.NewMemoryStore(1 << 20)}),
+				idem.NewDedupe(idem.DedupeConfig{TTL: deadline, Store: idem.NewMemoryStore(256 << 10)}),
 				fallback.New(fallback.Config{Targets: []fallback.Target{{}, {Scope: "second"}}}),
 			},
 			Idem:        keys,

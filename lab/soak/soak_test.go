@@ -135,7 +135,7 @@ func measure() resources {
 }
 
 func (r resources) isBackTo(before resources) bool {
-	const bounded = 6 << 20 // four stores of 1 MiB, and the runtime's own caches
+	const bounded = 2 << 20 // four stores of 256 KiB, and the runtime's own caches
 	return r.goroutines <= before.goroutines && r.descriptors <= before.descriptors && r.heap <= before.heap+bounded
 }
 
