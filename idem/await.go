@@ -136,7 +136,7 @@ func (c *call) look() finding {
 	}
 	held, left, err := c.store.Load(c.req.Context(), c.key)
 	if err != nil {
-		return finding{err: c.storeError(err)}
+		return finding{err: c.loadError(err)}
 	}
 	known := held
 	if len(held) == 0 && c.store == c.spare {
@@ -160,6 +160,16 @@ func (c *call) look() finding {
 		return found
 	}
 	return c.claim(held)
+}
+
+// loadError does not take the caller's deadline for an outage, in which the call might be sent. A store
+// that sets that deadline on a socket can fail just before the context ends.
+func (c *call) loadError(err error) error {
+	ctx := c.req.Context()
+	if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) {
+		return cmp.Or(context.Cause(ctx), context.DeadlineExceeded)
+	}
+	return c.storeError(err)
 }
 
 func (c *call) storeError(err error) error {

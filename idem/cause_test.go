@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"os"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -98,4 +100,35 @@ func TestASiblingsErrorDoesNotReachOtherWaiters(t *testing.T) {
 			follower().want(t, "answer 1")
 		})
 	}
+}
+
+// onSocket is a store that sets its context's deadline on a socket, which can end a read just before
+// the context ends.
+type onSocket struct{ idem.Store }
+
+func (onSocket) Load(ctx context.Context, _ string) ([]byte, time.Duration, error) {
+	deadline, _ := ctx.Deadline()
+	time.Sleep(time.Until(deadline))
+	return nil, 0, os.ErrDeadlineExceeded
+}
+
+// aboutToEnd has reached its deadline, and has not yet been told.
+type aboutToEnd struct {
+	context.Context
+	deadline time.Time
+}
+
+func (c aboutToEnd) Deadline() (time.Time, bool) { return c.deadline, true }
+
+func TestACallersDeadlineIsNoOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		up := new(upstream)
+		rt := idem.NewDedupe(idem.DedupeConfig{Store: onSocket{}, Outage: idem.LocalOnly}).Wrap(up)
+		ctx, events := watch(aboutToEnd{t.Context(), time.Now().Add(time.Second)})
+		do(rt, order(ctx, "1")).wantErr(t, context.DeadlineExceeded, false)
+		up.wantSent(t, 0)
+		if strings.Contains(events(), "store_down") {
+			t.Errorf("events: %s", events())
+		}
+	})
 }

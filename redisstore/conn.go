@@ -46,14 +46,24 @@ func newConn(client redis.UniversalClient, cfg Config) conn {
 // run runs a script, and returns by the timeout or the end of ctx. After an error the script may have
 // run, or may yet.
 func (c conn) run(ctx context.Context, script *redis.Script, keys []string, args ...any) *redis.Cmd {
-	cmd, err := begin(ctx, c, func(ctx context.Context) (*redis.Cmd, error) {
+	if err := context.Cause(ctx); err != nil {
+		return failed(ctx, err)
+	}
+	t := begin(ctx, c, func(ctx context.Context) (*redis.Cmd, error) {
 		cmd := script.Run(ctx, c.client, keys, args...)
 		return cmd, cmd.Err()
-	}).await(ctx)
+	})
+	defer t.abandon()
+	cmd, err := t.await(ctx)
 	if err != nil {
-		cmd = redis.NewCmd(ctx)
-		cmd.SetErr(err)
+		return failed(ctx, err)
 	}
+	return cmd
+}
+
+func failed(ctx context.Context, err error) *redis.Cmd {
+	cmd := redis.NewCmd(ctx)
+	cmd.SetErr(err)
 	return cmd
 }
 
@@ -64,19 +74,23 @@ func (c conn) run(ctx context.Context, script *redis.Script, keys []string, args
 // its ReadTimeout how long.
 type trip[T any] struct {
 	ended   <-chan struct{} // closed by the reply or the timeout
+	abandon context.CancelFunc
 	timeout time.Duration
 	replied atomic.Bool // after which reply and err may be read
 	reply   T
 	err     error
 }
 
+// begin takes only the values of ctx. Set on a socket, a caller's deadline would pass for a failure of
+// Redis, and one that is lifted later would leave the trip with no timeout.
 func begin[T any](ctx context.Context, c conn, call func(context.Context) (T, error)) *trip[T] {
-	ctx, cancel := context.WithTimeout(ctx, c.timeout)
-	t := &trip[T]{ended: ctx.Done(), timeout: c.timeout}
+	deadline := time.Now().Add(c.timeout)
+	ctx, cancel := context.WithDeadline(context.WithoutCancel(ctx), deadline)
+	t := &trip[T]{ended: ctx.Done(), abandon: cancel, timeout: c.timeout}
 	go func() {
 		defer cancel()
 		t.reply, t.err = call(ctx)
-		t.replied.Store(t.err == nil || ctx.Err() == nil)
+		t.replied.Store(t.err == nil || ctx.Err() == nil && time.Now().Before(deadline))
 	}()
 	return t
 }

@@ -53,8 +53,8 @@ func (b *batcher) join(ctx context.Context, claim limiter.Claim) (t *trip[[]verd
 	defer b.mu.Unlock()
 	if b.open == nil || len(b.open.claims) == maxBatch {
 		next, previous := new(batch), b.latest
-		// The batch serves other calls too, so it does not end with the one that began it.
-		next.trip = begin(context.WithoutCancel(ctx), b.conn, func(ctx context.Context) ([]verdict, error) {
+		// The batch serves other calls too, so it is not abandoned with the one that began it.
+		next.trip = begin(ctx, b.conn, func(ctx context.Context) ([]verdict, error) {
 			gather(previous, min(maxGather, b.conn.timeout/10))
 			return b.send(ctx, b.seal(next))
 		})
