@@ -100,7 +100,7 @@ func (c *call) send(next http.RoundTripper, l *lease) (*http.Response, error) {
 }
 
 func (c *call) sendIfWanted(next http.RoundTripper) (*http.Response, error) {
-	if err := context.Cause(c.req.Context()); err != nil {
+	if err := layer.Cause(c.req.Context()); err != nil {
 		return layer.Fail(c.req, err)
 	}
 	req := c.req
@@ -127,7 +127,7 @@ func (c *call) endedBy(err error) bool {
 func (c *call) fail(err error) (*http.Response, error) {
 	outcome := transport.Outcome{MayHaveRun: c.seen != nil || errors.Is(err, ErrInProgress) || errors.Is(err, ErrBadRecord)}
 	if c.endedBy(err) {
-		return outcome.Record(layer.Fail(c.req, err))
+		return outcome.Record(layer.Fail(c.req, layer.Cause(c.req.Context())))
 	}
 	return outcome.Record(layer.Refuse(c.req, c.refusal(err)))
 }

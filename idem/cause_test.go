@@ -31,6 +31,14 @@ func siblingErrors() map[string]error {
 	}
 }
 
+// passedOn is the error of a call that cause has ended. Another call's proof is not passed on.
+func passedOn(cause error) error {
+	if !transport.OutcomeOf(nil, cause).MayHaveRun {
+		return context.Canceled
+	}
+	return cause
+}
+
 // stallingShop takes its first order, runs then, and never finishes its answer.
 func stallingShop(t *testing.T, then func(http.ResponseWriter)) (http.RoundTripper, func(context.Context) *http.Request) {
 	var orders atomic.Int32
@@ -54,11 +62,7 @@ func TestASiblingsErrorDoesNotFreeTheKey(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			ctx, cancel := context.WithCancelCause(t.Context())
 			rt, newOrder := stallingShop(t, func(http.ResponseWriter) { cancel(cause) })
-			want := cause
-			if !transport.OutcomeOf(nil, cause).MayHaveRun {
-				want = context.Canceled // the other call's proof is not passed on
-			}
-			do(rt, newOrder(ctx)).wantErr(t, want, true)
+			do(rt, newOrder(ctx)).wantErr(t, passedOn(cause), true)
 			do(rt, newOrder(t.Context())).wantErr(t, idem.ErrOutcomeUnknown, true)
 		})
 	}
@@ -95,7 +99,7 @@ func TestASiblingsErrorDoesNotReachOtherWaiters(t *testing.T) {
 			follower := begin(b, order(t.Context(), "1"))
 			synctest.Wait()
 			cancel(cause)
-			leader().wantErr(t, cause, true)
+			leader().wantErr(t, passedOn(cause), true)
 			first().want(t, "answer 1")
 			follower().want(t, "answer 1")
 		})
