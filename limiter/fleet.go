@@ -1,6 +1,7 @@
 package limiter
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -104,10 +105,16 @@ func (f *fleet) note(req *http.Request, asked time.Time, err error) {
 		if f.health.answered() {
 			transport.Emit(req, transport.Event{Kind: transport.EventStoreUp, Layer: rateLayer})
 		}
-	case req.Context().Err() != nil && !f.health.unanswered(asked):
+	case isOver(req.Context()) && !f.health.unanswered(asked):
 	case f.health.failed(err):
 		transport.Emit(req, transport.Event{Kind: transport.EventStoreDown, Layer: rateLayer, Err: err, Reason: f.outage.String()})
 	}
+}
+
+// isOver goes by the clock too, since a store that sets the deadline on a socket can fail before ctx ends.
+func isOver(ctx context.Context) bool {
+	deadline, ok := ctx.Deadline()
+	return ctx.Err() != nil || ok && !time.Now().Before(deadline)
 }
 
 // sharers is the number of processes between which the rate is divided in an outage.
