@@ -235,6 +235,15 @@ func TestBadRecordIsNeverSentOver(t *testing.T) {
 
 // Replicas of two releases must agree on a call's key and payload, or each would send it.
 func TestStoredKeysNeverChange(t *testing.T) {
+	everything := request(idem.WithOperation(t.Context(), "1"), http.MethodPatch,
+		"https://u:p@API.example.com:443/a%2Fb?key=1&api_key=2&apikey=3&access_token=4&q=5", `{"b":[1,{"\u0064":null}],"a":"\n"}`)
+	everything.Host = "virtual.example.com"
+	for _, name := range strings.Fields(`Authorization X-Api-Key Api-Key X-Goog-Api-Key X-Shopify-Access-Token Private-Token
+		X-Auth-Token Cookie OpenAI-Organization OpenAI-Project PayPal-Auth-Assertion Stripe-Account Stripe-Context X-Own`) {
+		everything.Header.Set(name, "of "+name)
+	}
+	revisit := order(t.Context(), "1")
+	revisit.Response = &http.Response{Request: order(t.Context(), "1")}
 	for want, c := range map[string]struct {
 		cfg idem.DedupeConfig
 		req *http.Request
@@ -242,6 +251,9 @@ func TestStoredKeysNeverChange(t *testing.T) {
 		"b6a51fa485486ebf b08ce5acacfa35aa": {idem.DedupeConfig{}, order(transport.WithTenant(t.Context(), "t"), "1", "Authorization", "Bearer k")},
 		"36c1844b89e272e0 6771a76f76612350": {idem.DedupeConfig{}, order(t.Context(), "", "Idempotency-Key", "x", "Content-Type", "text/plain")},
 		"b9301e4377410f32 4c10ced5ef423999": {idem.DedupeConfig{FromContent: true}, order(t.Context(), "", "Content-Type", "multipart/mixed; boundary=b")},
+		"4073cca866e9b0e2 7ac2792c8e14c224": {idem.DedupeConfig{Vary: []string{"x-own"}}, everything},
+		"2627dc1d5a8758be f23750da0f741c84": {idem.DedupeConfig{}, revisit},
+		"bd0434c1041104ef 92a6d38bb1bc9a63": {idem.DedupeConfig{MaxBody: 1}, order(t.Context(), "1")},
 	} {
 		a, _ := twoReplicas(c.cfg, new(upstream))
 		do(a, c.req)

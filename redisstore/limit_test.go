@@ -72,6 +72,29 @@ func TestLimiterWritesTheGoldenRecords(t *testing.T) {
 	}
 }
 
+// Two releases that named a bucket or a pause differently would not share it.
+func TestLimiterKeysNeverChange(t *testing.T) {
+	client := redistest.Start(t).Client(t)
+	rt := limiter.New(limiter.Config{Rate: 1e-4, Key: transport.ByTenant, Store: NewLimiter(client, limitConfig)}).Wrap(
+		transport.RoundTripperFunc(func(*http.Request) (*http.Response, error) {
+			return &http.Response{StatusCode: http.StatusTooManyRequests, Header: http.Header{"Retry-After": {"60"}}, Body: http.NoBody}, nil
+		}))
+	ctx := transport.WithScope(transport.WithTenant(t.Context(), strings.Repeat("t", 201)), "search")
+	req := httptest.NewRequestWithContext(ctx, http.MethodGet, "https://API.example.com/", nil)
+	req.Header.Set("Authorization", "Bearer k")
+	if _, err := rt.RoundTrip(req); err != nil {
+		t.Fatal(err)
+	}
+	for _, rest := range []string{
+		"bucket:" + strings.Repeat("t", 64) + "…d0fd9cf278303f1ef8b3a174ef94e7e9",
+		"pause:api.example.com#3e33e5ebc14886c8c6c225d61194ed3b/search",
+	} {
+		if client.Exists(ctx, "steady:{steady:limiter}:"+rest).Val() != 1 {
+			t.Errorf("no %q among %q", rest, client.Keys(ctx, "*").Val())
+		}
+	}
+}
+
 func TestLimiterReadsRecords(t *testing.T) {
 	client, ctx := redistest.Start(t).Client(t), t.Context()
 	store := newLimitStore(client, limitConfig)
