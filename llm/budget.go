@@ -42,11 +42,11 @@ func perMinute(limit float64) (rate float64) { return limit / time.Minute.Second
 
 func (b *budget) inForce(now time.Time) bool { return b.mirror == nil || b.mirror.isFresh(now) }
 
-// costOf corrects a charge by what calls like it have used.
-func (b *budget) costOf(now time.Time, c charge) float64 {
+// costOf corrects a charge by what calls like it have used, and by what has proved too few for this one.
+func (b *budget) costOf(now time.Time, c charge, tooFew float64) float64 {
 	cost := b.loose.correct(c.tokens)
 	if c.firm {
-		cost = max(c.tokens, b.firm.correct(c.tokens))
+		cost = max(c.tokens, b.firm.correct(c.tokens), tooFew)
 	}
 	if b.inForce(now) {
 		return min(cost, b.bucket.Burst())
@@ -64,7 +64,11 @@ func (b *budget) need(now time.Time, cost float64, queued bool) float64 {
 	limit := b.bucket.Burst()
 	need := max(cost, min(1.25*b.turnedAway.at(now), 0.8*limit))
 	if queued || b.mirror != nil {
-		need += need/8 + margin*limit
+		slack := need / 4 // for a low estimate
+		if b.turnedAway.amount > 0 {
+			slack /= 2 // the common level has some already, and more would favour small calls
+		}
+		need += slack + margin*limit
 	}
 	if b.mirror != nil && b.unit == quota.OutputTokens {
 		need += b.inFlight // a reading leaves out what has yet to be generated

@@ -60,13 +60,15 @@ func (b *bias) add(expected, used float64) {
 	*b = bias{b.calls*memory + 1, b.expected*memory + expected, b.used*memory + used}
 }
 
+// worstCount is how many times its estimate a text is believed to be, at most.
+const worstCount = 1.5
+
 // ratio is as much of the bias as a wrong count of text can explain.
 func (b *bias) ratio() float64 {
-	const most = 1.5
 	if b.expected == 0 {
 		return 1
 	}
-	return min(b.used/b.expected, most)
+	return min(b.used/b.expected, worstCount)
 }
 
 // correct scales tokens by the ratio. The rest of the bias comes from answers, or from context that the

@@ -74,9 +74,7 @@ func (s *stake) least(j *job) float64 {
 	if s.mirror == nil {
 		return s.charge.tokens
 	}
-	corrected := *j
-	corrected.input = int64(float64(j.input) * min(1, s.firm.ratio()))
-	return chargeOf(&corrected, s.unit).tokens
+	return chargeOf(&job{call: j.call, input: int64(float64(j.input) * min(1, s.firm.ratio()))}, s.unit).tokens
 }
 
 // await passes each queue in turn. On an error the body of req is closed.
@@ -84,7 +82,7 @@ func (c *claim) await(req *http.Request, gate layer.Gate) (all queue.Admission, 
 	for i := range c.stakes {
 		s := &c.stakes[i]
 		s.Lock()
-		cost := s.costOf(time.Now(), s.charge)
+		cost := s.costOf(time.Now(), s.charge, float64(c.job.tooFew.Load()))
 		s.Unlock()
 		admission, err := s.Admit(req, cost, gate)
 		if errors.Is(err, queue.ErrLimited) && layer.StandingOf(req.Context()) != layer.Spare {
@@ -141,7 +139,11 @@ func (c *claim) answered(req *http.Request, resp *http.Response) {
 		if s.mirror == nil {
 			return
 		}
-		if r, ok := readingOf(readings, s.mirror.name); ok && s.learn(now, r, resp.StatusCode) {
+		r, ok := readingOf(readings, s.mirror.name)
+		if ok && resp.StatusCode == http.StatusTooManyRequests && s.charge.firm && r.Remaining < worstCount*s.charge.tokens {
+			c.job.tooFew.Store(int64(r.Remaining)) // or a retry would go at the same level, and be refused again
+		}
+		if ok && s.learn(now, r, resp.StatusCode) {
 			state := s.state(now, "")
 			events = append(events, transport.Event{
 				Kind: transport.EventQuota, Layer: tokensLayer, Key: s.Key, Reason: state.Source,

@@ -3,6 +3,7 @@ package llm
 import (
 	"context"
 	"net/http"
+	"sync/atomic"
 
 	"github.com/steady/steady/internal/layer"
 	"github.com/steady/steady/internal/llmwire"
@@ -14,6 +15,8 @@ type job struct {
 	call  *llmwire.Call // nil if the request could not be read, and so goes unmetered
 	name  string        // the model, as keys and labels give it
 	input int64         // the estimate
+	// tooFew is what the provider had left when it last refused the call for tokens.
+	tooFew atomic.Int64
 }
 
 type jobKey struct{}

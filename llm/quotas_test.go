@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/steady/steady"
 	"github.com/steady/steady/breaker"
 	"github.com/steady/steady/internal/testkit"
 	"github.com/steady/steady/limiter"
@@ -288,5 +289,27 @@ func TestALearnedLimitAllowsForEstimatesThatRunHigh(t *testing.T) {
 		wantRefusal(t, post(t.Context(), stack, chatURL, sized(13_000)), "tokens", limiter.ErrTooLarge)
 		wantRefusal(t, post(t.Context(), stack, chatURL, sized(10, `"max_tokens":7000,`)), "tokens", limiter.ErrTooLarge)
 		post(t.Context(), stack, chatURL, sized(8000)).Want(t, http.StatusOK, usage(500, 0))
+	})
+}
+
+func TestAPromptThatIsLargerThanItsEstimateWaitsForMoreAfterA429(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := &tokenServer{scenario: scenario{limit: llm.Quota{Tokens: 40_000}}, input: minuteBucket(40_000)}
+		stack := llm.New(llm.Config{Stack: steady.Config{Base: server}})
+		call := func(estimate, actual int) testkit.Result {
+			return post(t.Context(), stack, chatURL, sized(estimate, fmt.Sprintf(`"metadata":{"input":%d},`, actual)))
+		}
+		call(39_000, 39_000)
+		var others sync.WaitGroup
+		defer others.Wait()
+		others.Go(func() { // they take what the refused prompt leaves in the bucket
+			for range 40 {
+				time.Sleep(4 * time.Second)
+				others.Go(func() { call(2500, 2500) })
+			}
+		})
+		if got := call(10_000, 14_000); got.Status != http.StatusOK || got.Attempts != 2 {
+			t.Errorf("got %+v, want an answer at the second attempt", got)
+		}
 	})
 }
