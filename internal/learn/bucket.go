@@ -16,6 +16,8 @@ type bucket struct {
 	shown float64
 	// faster is the share by which the refill has proved to be faster than the headers suggest.
 	faster float64
+
+	nextPaced seconds
 }
 
 func (b *bucket) advance(t *tank, now seconds) {
@@ -75,5 +77,13 @@ func (b *bucket) sharedReserve(size, charge float64, latency seconds) float64 {
 	return common * math.Pow(max(1, charge), -0.25)
 }
 
+// pace books one send of a queue among strangers. After a pause they would all spend the same full
+// bucket at once, so what is spare goes out slowly enough for answers to show what the others took.
+// The power lets a client with a small share go a little faster than that share.
+func (b *bucket) pace(now seconds, spare, charge float64, latency seconds) {
+	gap := math.Pow(charge, 0.7) / (b.rate + max(0, spare)/max(0.5, 3*latency))
+	b.nextPaced = min(max(b.nextPaced, now-catchUp)+gap, now+1)
+}
+
 // weightedReserve leaves room for a call that costs more than the mean.
-func weightedReserve(size float64) float64 { return size / 10 }
+func weightedReserve(size float64) float64 { return (size - 1) / 10 }

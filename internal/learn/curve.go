@@ -5,6 +5,8 @@ import "math"
 const (
 	// With no estimate, a queue is let out at firstRate, and each send adds rampStep to that.
 	firstRate, rampStep = 20, 4
+	// No estimate is below leastRate, since it takes sends to climb from it.
+	leastRate = 1.0 / 60
 	// A cycle starts this far below the estimate, and would end as far above it.
 	margin = 0.02
 	// A cycle's sends, which are the price of one refusal, are at least shortestCycle. Once the
@@ -39,16 +41,17 @@ func (c *curve) climb() {
 	if c.estimate == 0 {
 		c.climbed++
 	} else {
-		c.climbed += min(1, 2*c.estimate/c.rate())
+		c.climbed += min(1, max(1, 2*c.estimate)/c.rate())
 	}
 }
 
 // next returns the curve that follows c, when the server has admitted calls at the rate of estimate and
 // then refused one. That answer took took, and asked for pause.
 func (c curve) next(estimate, admitted float64, took, pause seconds) curve {
+	estimate = max(estimate, leastRate)
 	// A slow client has the shorter cycle, and so gains on a fast one that shares its quota. A pause
 	// makes a refusal dearer.
-	settled := max(cycleAtOne*math.Pow(estimate, 0.7), estimate*cycleTime*max(1, pause))
+	settled := max(cycleAtOne*math.Pow(estimate, 0.7), estimate*cycleTime*min(max(1, pause), 60))
 	// An estimate that rests on few calls is soon tested again.
 	evidence := max(5*admitted, 0.9*c.cycle)
 	return curve{estimate: estimate, cycle: max(min(settled, evidence), shortestCycle, 3*estimate*took)}

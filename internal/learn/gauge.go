@@ -79,17 +79,21 @@ func (g *gauge) wait(now seconds, ahead float64) seconds {
 	case short <= 1e-9 && g.shape == quota.Window:
 		return g.window.pacedWait(now)
 	case short <= 1e-9:
-		return 0
+		return g.bucket.nextPaced - now
 	case g.shape == quota.Window:
 		return g.window.end.to - now + math.Floor(short/(g.tank.size+1))*g.window.period
 	}
 	return short / g.bucket.rate
 }
 
-func (g *gauge) spend(now seconds) {
+func (g *gauge) spend(now seconds, queued bool) {
 	charge := g.perCall()
-	if g.shape == quota.Window && !g.weighted && now < g.crowdedUntil {
+	switch {
+	case g.weighted || now >= g.crowdedUntil:
+	case g.shape == quota.Window:
 		g.window.pace(now, g.tank.level(), charge)
+	case queued:
+		g.bucket.pace(now, g.spare(now), charge, g.latency)
 	}
 	g.tank.spend(charge)
 }

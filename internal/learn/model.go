@@ -87,7 +87,7 @@ func (m *Model) Take(at time.Time, queued bool) time.Duration {
 	m.lastSend, m.lastNews = now, now
 	m.pacer.spend(now)
 	for _, g := range m.gauges {
-		g.spend(now)
+		g.spend(now, queued)
 	}
 	return 0
 }

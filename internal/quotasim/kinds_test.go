@@ -49,6 +49,9 @@ func (k *kind) draw(seed uint64, slowest, fastest float64) *world {
 	}
 	p := &w.routes[0].plan
 	p.rate, p.phase = math.Round(d.between(slowest, fastest)), d.Float64()
+	if p.rate > 40 { // the runtime is slow to simulate a long queue's timers
+		w.deadline = 10
+	}
 	// Long enough for a slow quota to be learned, and short enough for a fast one to be simulated.
 	w.length = math.Round(min(600, 1200/math.Pow(p.rate, 0.45)))
 

@@ -1,0 +1,54 @@
+package quotasim
+
+import (
+	"fmt"
+	"testing"
+)
+
+// TestWorlds plays a few small worlds of each kind. Goroutines that wake at one instant run in any
+// order, so no two runs are alike, and the bars are looser than a sweep's.
+func TestWorlds(t *testing.T) {
+	for _, k := range kinds {
+		k.goodput, k.refused, k.fairness = k.goodput-0.05, 1.5*k.refused+0.005, k.fairness/2
+		switch k.name { // docs/adaptive.md says where these fall short
+		case "replicas":
+			k.refused = 0.04
+		case "silent-replicas":
+			k.refused, k.fairness = 0.2, 0.05
+		case "chance-quota":
+			k.goodput, k.refused = 0.25, 0.15
+		}
+		for seed := uint64(1); seed <= 2; seed++ {
+			t.Run(fmt.Sprint(k.name, "-", seed), func(t *testing.T) {
+				w := k.draw(seed, 8, 24)
+				w.length = min(w.length, 180)
+				if o := w.play(t); !k.isMetBy(o) {
+					t.Errorf("%v: %v", o, w)
+				}
+			})
+		}
+	}
+}
+
+func TestThousandsOfCallsASecondWithNoHeaders(t *testing.T) {
+	w := &world{
+		seed: 1, voice: bare, replicas: 1, trip: 0.002, work: 0.02, length: 10,
+		routes: []route{{name: "orders", plan: plan{rate: 3000, span: 1}, workers: 200}},
+	}
+	if o := w.play(t); o.goodput < 0.9 || o.refused > 0.04 {
+		t.Error(o)
+	}
+}
+
+// After each stated pause, every replica thinks that the whole bucket is its to spend.
+func TestReplicasDoNotStampedeAShallowBucket(t *testing.T) {
+	w := &world{
+		seed: 1, replicas: 4, trip: 0.004, work: 0.05, length: 30, deadline: 3,
+		routes: []route{{name: "orders", plan: plan{rate: 150, span: 1}, offered: steadily(450)}},
+	}
+	for _, w.voice = range []voice{bucketVoices[0], eitherVoices[4]} {
+		if o := w.play(t); o.goodput < 0.9 || o.refused > 0.03 {
+			t.Errorf("%v: %v", o, w)
+		}
+	}
+}
