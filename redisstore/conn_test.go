@@ -71,7 +71,7 @@ func TestACallThatIsLeftStopsWaitingForAConnection(t *testing.T) {
 	if err := hog.Ping(t.Context()).Err(); err != nil {
 		t.Fatal(err)
 	}
-	ended := make(chan error, 1)
+	ended := make(chan struct{}, 1)
 	client.AddHook(onEnd{ended: ended})
 	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
 	defer cancel()
@@ -87,13 +87,13 @@ func TestACallThatIsLeftStopsWaitingForAConnection(t *testing.T) {
 
 type onEnd struct {
 	stutter
-	ended chan<- error
+	ended chan<- struct{}
 }
 
 func (h onEnd) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 	return func(ctx context.Context, cmd redis.Cmder) error {
 		err := next(ctx, cmd)
-		h.ended <- err
+		h.ended <- struct{}{}
 		return err
 	}
 }
