@@ -46,7 +46,7 @@ func TestMain(m *testing.M) {
 // orders are what a replica reads from its standard input, once all have said that they are running.
 type orders struct {
 	Redis, URL  string
-	Rate, Burst float64
+	Rate, Burst float64 // a rate of 0 is for no limiter at all
 	End         time.Time
 }
 
@@ -56,8 +56,11 @@ func replica(name string) error {
 	if err := json.NewDecoder(os.Stdin).Decode(&o); err != nil {
 		return err
 	}
-	store := redisstore.NewLimiter(redis.NewClient(&redis.Options{Addr: o.Redis}), redisstore.Config{Timeout: 10 * time.Second})
-	client := &http.Client{Transport: limiter.New(limiter.Config{Rate: o.Rate, Burst: o.Burst, Store: store, Outage: limiter.RefuseAll}).Wrap(nil)}
+	client := &http.Client{Transport: transport.NewBase()}
+	if o.Rate > 0 {
+		store := redisstore.NewLimiter(redis.NewClient(&redis.Options{Addr: o.Redis}), redisstore.Config{Timeout: 10 * time.Second})
+		client.Transport = limiter.New(limiter.Config{Rate: o.Rate, Burst: o.Burst, Store: store, Outage: limiter.RefuseAll}).Wrap(client.Transport)
+	}
 	var wg sync.WaitGroup
 	failures := make([]error, callersInEach)
 	for i := range failures {
@@ -130,10 +133,15 @@ func runFleet(t *testing.T, rate, burst float64, length time.Duration) tally {
 	for _, calls := range byName {
 		result.calls += calls
 	}
-	if calls := float64(result.calls); calls > result.allowed || calls < 0.95*(rate*length.Seconds()+burst) || result.fewest < result.calls/10 {
-		t.Errorf("want at most rate × time + burst, at least 95%% of it, and no process starved; got %+v", result)
-	}
 	return result
+}
+
+func checkFleet(t *testing.T, rate, burst float64, length time.Duration) tally {
+	got := runFleet(t, rate, burst, length)
+	if calls := float64(got.calls); calls > got.allowed || calls < 0.95*(rate*length.Seconds()+burst) || got.fewest < got.calls/10 {
+		t.Errorf("want at most rate × time + burst, at least 95%% of it, and no process starved; got %+v", got)
+	}
+	return got
 }
 
 func startReplica(t *testing.T, name int) (*exec.Cmd, io.Writer) {
@@ -152,17 +160,19 @@ func startReplica(t *testing.T, name int) (*exec.Cmd, io.Writer) {
 }
 
 func TestFourProcessesKeepOneLimit(t *testing.T) {
-	t.Logf("%+v", runFleet(t, 200, 200, 6*time.Second))
+	t.Logf("%+v", checkFleet(t, 200, 200, 6*time.Second))
 }
 
 func TestFigureFleetRate(t *testing.T) {
 	figure.SkipUnlessWanted(t)
-	rows := [][]string{{"Rate", "Burst", "Rate × time + burst", "Calls that arrived", "Used", "Fewest and most from one process"}}
+	rows := [][]string{{"Rate", "Burst", "Rate × time + burst", "Calls that arrived", "Used", "Fewest and most from one process", "Calls a second with no limiter"}}
 	for _, size := range [][2]float64{{20, 5}, {500, 50}, {3000, 3000}} {
-		got := runFleet(t, size[0], size[1], 10*time.Second)
+		const briefly = 3 * time.Second
+		capacity := float64(runFleet(t, 0, 0, briefly).calls) / briefly.Seconds()
+		got := checkFleet(t, size[0], size[1], 10*time.Second)
 		rows = append(rows, []string{
 			fmt.Sprint(size[0]), fmt.Sprint(size[1]), fmt.Sprintf("%.0f", got.allowed), fmt.Sprint(got.calls),
-			fmt.Sprintf("%.1f%%", 100*float64(got.calls)/got.allowed), fmt.Sprintf("%d, %d", got.fewest, got.most),
+			fmt.Sprintf("%.1f%%", 100*float64(got.calls)/got.allowed), fmt.Sprintf("%d, %d", got.fewest, got.most), fmt.Sprintf("%.0f", capacity),
 		})
 	}
 	figure.Table(t, "fleet-rate", rows)
