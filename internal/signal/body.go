@@ -64,6 +64,7 @@ func parseBody(data []byte, h http.Header) (s bodySignals) {
 	for _, body := range oneOrMany[errorBody](data) {
 		e := body.Error
 		s.spent = s.spent || isSpentCode(e.Type) || isSpentCode(e.Code) ||
+			strings.Contains(e.Message, "credit balance is too low") ||
 			strings.Contains(e.Message, "specified API usage limits") ||
 			strings.Contains(e.Message, "specified workspace API usage limits")
 		s.oversized = s.oversized || strings.HasPrefix(e.Message, "Request too large for")

@@ -5,6 +5,7 @@ import (
 	"compress/gzip"
 	"io"
 	"net/http"
+	"slices"
 	"testing"
 	"time"
 
@@ -71,6 +72,7 @@ func TestRead(t *testing.T) {
 func TestIsSpentLooksIntoA400(t *testing.T) {
 	for body, want := range map[string]bool{
 		`{"error":{"message":"You have reached your specified workspace API usage limits."}}`: true,
+		`{"error":{"message":"Your credit balance is too low to access the Anthropic API."}}`: true,
 		`{"error":{"message":"max_tokens is required"}}`:                                      false,
 	} {
 		if resp, _ := kit.Answer(http.StatusBadRequest, body)(nil); IsSpent(resp) != want {
@@ -81,7 +83,7 @@ func TestIsSpentLooksIntoA400(t *testing.T) {
 
 func FuzzRead(f *testing.F) {
 	for _, c := range verdicts {
-		h := append(c.header[:len(c.header):len(c.header)], "", "", "", "")
+		h := slices.Concat(c.header, make([]string, 4))
 		f.Add(c.status, c.body, h[0], h[1], h[2], h[3])
 	}
 	f.Add(429, `{"retry_after":1e308}`, "Retry-After", "Mon, 01 Jan 9999 00:00:00 GMT", "Date", "Mon, 01 Jan 0001 00:00:00 GMT")
