@@ -145,7 +145,7 @@ func TestNewPanicsWithEveryBadField(t *testing.T) {
 }
 
 func TestAHealthyGETAllocatesNothing(t *testing.T) {
-	resp := &http.Response{StatusCode: 200, Header: http.Header{"Content-Type": {"text/plain"}}, Body: http.NoBody}
+	resp := &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"text/plain"}}, Body: http.NoBody}
 	stack := steady.New(steady.Config{Base: transport.RoundTripperFunc(func(*http.Request) (*http.Response, error) { return resp, nil })})
 	req := kit.Request(t.Context(), "GET", chatURL, nil, "Authorization", "Bearer secret")
 	if allocs := testing.AllocsPerRun(100, func() { _, _ = stack.RoundTrip(req) }); allocs != 0 {

@@ -10,7 +10,7 @@ import (
 	"github.com/steady/steady/transport"
 )
 
-// Off, as FailureRatio or ConsecutiveFailures, turns that rule off.
+// Off turns off the rule of FailureRatio or of ConsecutiveFailures.
 const Off = -1
 
 // Config sets up a [Breaker]. The zero value is ready to use.

@@ -89,7 +89,7 @@ func TestAStalledErrorBodyDoesNotHoldTheRetry(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		stalled := func(req *http.Request) (*http.Response, error) {
 			body, _ := io.Pipe()
-			return &http.Response{StatusCode: 503, Body: body, Request: req}, nil
+			return &http.Response{StatusCode: http.StatusServiceUnavailable, Body: body, Request: req}, nil
 		}
 		r := kit.Get(t.Context(), retry.New(retry.Config{}).Wrap(kit.Play(stalled, ok)), url)
 		if r.Want(t, 200, "ok"); r.Took != time.Second {

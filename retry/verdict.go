@@ -33,14 +33,11 @@ func isTransient(req *http.Request, resp *http.Response) bool {
 
 // check reports whether r is transient. An error is a CheckRetry's, with which the call must end.
 func (c *Config) check(req *http.Request, r result) (bool, error) {
-	if r.isLocal() || r.err != nil && req.Context().Err() != nil {
+	if r.isLocal() || r.endedWith(req.Context()) {
 		return false, nil
 	}
 	if c.CheckRetry == nil {
-		if r.err != nil {
-			return !attempt.IsPermanent(r.err), nil
-		}
-		return isTransient(req, r.resp), nil
+		return r.isTransient(req), nil
 	}
 	var shown error
 	if r.err != nil {
@@ -51,6 +48,15 @@ func (c *Config) check(req *http.Request, r result) (bool, error) {
 		return transient, nil
 	}
 	return false, err
+}
+
+func (r result) endedWith(ctx context.Context) bool { return r.err != nil && ctx.Err() != nil }
+
+func (r result) isTransient(req *http.Request) bool {
+	if r.err != nil {
+		return !attempt.IsPermanent(r.err)
+	}
+	return isTransient(req, r.resp)
 }
 
 // mayRepeat reports whether req can be sent again although it may have run.

@@ -36,7 +36,7 @@ func notNegative(field string, d time.Duration) error {
 // TimeoutError is the error of a call, or of a Read, that a [Timeout] cut. It is a [net.Error], and
 // it matches [context.DeadlineExceeded].
 type TimeoutError struct {
-	// Limit is "attempt", "idle" or "total".
+	// Limit is "attempt", "idle", "total", or "target" for the time that a fallback target was given.
 	Limit string
 	// After is that limit's length.
 	After time.Duration
