@@ -57,7 +57,7 @@ func describe(ctx context.Context, e *transport.Event) (slog.Level, string) {
 
 func describeFallback(e *transport.Event) (slog.Level, string) {
 	switch {
-	case e.Key == "last-resort" && e.Reason == "answered":
+	case e.Key == layer.LastResort && e.Reason == "answered":
 		return slog.LevelWarn, "steady: last resort answered"
 	case e.Reason == "answered", e.Reason == "rejected", e.Reason == "canceled", e.Reason == "skipped":
 		return slog.LevelDebug, "steady: target tried"

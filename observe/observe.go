@@ -10,6 +10,7 @@ package observe
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"reflect"
@@ -70,7 +71,7 @@ func (o *observed) RoundTrip(req *http.Request) (*http.Response, error) {
 	began := time.Now()
 	resp, err := o.Next.RoundTrip(&c.req)
 	end := transport.Event{
-		Kind: transport.EventCall, Layer: "observe", Status: layer.Status(resp), Err: err,
+		Kind: transport.EventCall, Layer: "observe", Status: layer.Status(resp), Err: withEnding(req.Context(), err),
 		Attempt: transport.OutcomeOf(resp, err).Attempts, Duration: time.Since(began),
 	}
 	if served > 0 {
@@ -78,6 +79,18 @@ func (o *observed) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	transport.Emit(&c.req, end)
 	return resp, err
+}
+
+// withEnding adds how ctx ended to an error that is only its cause, as net/http returns over HTTP/1.
+// A shutdown, or the failure of another call in a group, is then not taken for the server's.
+func withEnding(ctx context.Context, err error) error {
+	if err == nil || !errors.Is(err, context.Cause(ctx)) || errors.Is(err, ctx.Err()) {
+		return err
+	}
+	if limit := new(transport.TimeoutError); errors.As(err, &limit) {
+		return err // an outer stack's limit, which ends a context by cancelling it
+	}
+	return fmt.Errorf("%w: %w", ctx.Err(), err)
 }
 
 // call is a request and its context in one allocation.
