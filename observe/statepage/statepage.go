@@ -8,8 +8,10 @@ package statepage
 import (
 	_ "embed"
 	"encoding/json"
+	"fmt"
 	"html/template"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,15 +25,19 @@ var page = template.Must(template.New("page").Funcs(template.FuncMap{
 	"rounded": func(d time.Duration) time.Duration { return d.Round(time.Millisecond) },
 }).Parse(pageSource))
 
-// Handler shows the state of stack, with what is in trouble first. It works at any path, and takes
-// these query parameters:
+// Handler shows the state of the stacks, such as those behind one router, with what is in trouble
+// first. It panics if one of them is nil. It works at any path, and takes these query parameters:
 //
 //	format  "html" or "json"; without it, JSON if the Accept header names application/json
 //	layer   only this layer
 //	q       only keys and hosts that contain this text
 //	limit   rows to show, from 1 to 10,000; the default is 200
 //	offset  rows to skip
-func Handler(stack transport.Snapshotter) http.Handler {
+func Handler(stacks ...transport.Snapshotter) http.Handler {
+	if i := slices.Index(stacks, nil); i >= 0 {
+		panic(fmt.Errorf("statepage.Handler: stack %d is nil", i))
+	}
+	stacks = slices.Clone(stacks)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		header := w.Header()
 		if r.Method != http.MethodGet && r.Method != http.MethodHead {
@@ -44,7 +50,11 @@ func Handler(stack transport.Snapshotter) http.Handler {
 			http.Error(w, err.Error(), http.StatusBadRequest)
 			return
 		}
-		v := newView(stack.Snapshot(), q)
+		var states []transport.State
+		for _, stack := range stacks {
+			states = append(states, stack.Snapshot()...)
+		}
+		v := newView(states, q)
 
 		header.Set("Cache-Control", "no-store")
 		header.Set("X-Content-Type-Options", "nosniff")

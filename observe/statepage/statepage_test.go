@@ -169,3 +169,20 @@ func BenchmarkPageOf100000Tenants(b *testing.B) {
 		fetch(stack, "")
 	}
 }
+
+func TestSeveralStacksShareAPage(t *testing.T) {
+	w := httptest.NewRecorder()
+	statepage.Handler(mixed[:2], mixed[2:]).ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/?format=json", nil))
+	if got, want := w.Body.String(), fetch(mixed, "format=json").Body.String(); got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestANilStackIsRefusedAtOnce(t *testing.T) {
+	defer func() {
+		if reason := fmt.Sprint(recover()); !strings.Contains(reason, "stack 1 is nil") {
+			t.Errorf("panic: %s", reason)
+		}
+	}()
+	statepage.Handler(mixed, nil)
+}
