@@ -16,8 +16,10 @@ groups:
           summary: Retries to {{ $labels.server_address }} are above 5% of successes.
 
       - alert: SteadyCallsFailing
+        # A declined card, a missing record or a caller who left is no outage. Refusals have their own rule.
         expr: |
-          (sum by (job, steady_stack, server_address) (rate(steady_calls_total{steady_outcome="failure"}[5m])) > 1 / 60)
+          (sum by (job, steady_stack, server_address) (rate(http_client_request_duration_seconds_count{
+            otel_scope_name=~".*/otelsteady", error_type!~"|canceled|refused|400|402|404|409|410|412|422"}[5m])) > 1 / 60)
             / sum by (job, steady_stack, server_address) (rate(steady_calls_total[5m])) > 0.05
         for: 5m
         labels: {severity: critical}

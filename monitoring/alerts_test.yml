@@ -30,6 +30,20 @@ tests:
       - {series: 'steady_calls_total{server_address="below", steady_outcome="refusal"}', values: 0+5x20}
       - {series: 'steady_calls_total{server_address="quiet", steady_outcome="failure"}', values: 0+0.5x20}
       - {series: 'steady_calls_total{server_address="quiet", steady_outcome="refusal"}', values: 0+0.5x20}
+      - {series: 'http_client_request_duration_seconds_count{otel_scope_name="x/otelsteady", server_address="above"}', values: 0+920x20}
+      - {series: 'http_client_request_duration_seconds_count{otel_scope_name="x/otelsteady", server_address="above", error_type="503"}', values: 0+20x20}
+      - {series: 'http_client_request_duration_seconds_count{otel_scope_name="x/otelsteady", server_address="above", error_type="401"}', values: 0+20x20}
+      - {series: 'http_client_request_duration_seconds_count{otel_scope_name="x/otelsteady", server_address="above", error_type="timeout"}', values: 0+20x20}
+      - {series: 'http_client_request_duration_seconds_count{otel_scope_name="x/otelsteady", server_address="above", error_type="refused"}', values: 0+20x20}
+      - {series: 'http_client_request_duration_seconds_count{otel_scope_name="x/otelsteady", server_address="below"}', values: 0+960x20}
+      - {series: 'http_client_request_duration_seconds_count{otel_scope_name="x/otelsteady", server_address="below", error_type="503"}', values: 0+40x20}
+      - {series: 'http_client_request_duration_seconds_count{otel_scope_name="x/otelhttp", server_address="below", error_type="503"}', values: 0+160x20}
+      - {series: 'http_client_request_duration_seconds_count{otel_scope_name="x/otelsteady", server_address="quiet", error_type="503"}', values: 0+0.5x20}
+      - {series: 'http_client_request_duration_seconds_count{otel_scope_name="x/otelsteady", server_address="shop"}', values: 0+800x20}
+      - {series: 'http_client_request_duration_seconds_count{otel_scope_name="x/otelsteady", server_address="shop", error_type="402"}', values: 0+100x20}
+      - {series: 'http_client_request_duration_seconds_count{otel_scope_name="x/otelsteady", server_address="shop", error_type="canceled"}', values: 0+100x20}
+      - {series: 'steady_calls_total{server_address="shop", steady_outcome="success"}', values: 0+800x20}
+      - {series: 'steady_calls_total{server_address="shop", steady_outcome="failure"}', values: 0+200x20}
     alert_rule_test:
       - alertname: SteadyCallsFailing
         eval_time: 20m
