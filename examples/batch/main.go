@@ -80,7 +80,7 @@ func (b batch) run(ctx context.Context, results, log io.Writer) (report, error) 
 	ctx = transport.WithRepeatable(ctx, transport.RepeatAnywhere)
 
 	began := time.Now()
-	r, err := b.collect(inOrder(ctx, b.each, b.workers, window, embedder{client, server.URL}.embed), results, log)
+	r, err := b.collect(ctx, inOrder(ctx, b.each, b.workers, window, embedder{client, server.URL}.embed), results, log)
 
 	ledger := p.Ledger()
 	afterBurst := max(0, float64(ledger.Requests-ledger.Throttled)-b.quota)
@@ -93,10 +93,13 @@ func (b batch) run(ctx context.Context, results, log io.Writer) (report, error) 
 	return r, errors.Join(context.Cause(ctx), err)
 }
 
-// collect takes the results in order, and keeps none of them.
-func (b batch) collect(all iter.Seq[result[item, []float64]], results, log io.Writer) (r report, err error) {
+// collect takes the results in order, and keeps none of them. It stops at the first that was interrupted.
+func (b batch) collect(ctx context.Context, all iter.Seq[result[item, []float64]], results, log io.Writer) (r report, err error) {
 	shown := time.Now()
 	for got := range all {
+		if got.err != nil && ctx.Err() != nil {
+			break
+		}
 		r.done++
 		if got.err != nil {
 			r.failed++

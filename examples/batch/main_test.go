@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strconv"
@@ -29,6 +30,24 @@ func TestResultsInOrderAndOneErrorEach(t *testing.T) {
 	}
 	if results.String() != want.String() {
 		t.Errorf("results:\n%s", &results)
+	}
+}
+
+// interrupter ends a run at its first result.
+type interrupter context.CancelFunc
+
+func (stop interrupter) Write(p []byte) (int, error) {
+	stop()
+	return len(p), nil
+}
+
+func TestAnInterruptFailsNoItem(t *testing.T) {
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	var log strings.Builder
+	r, err := batch{items: 1000, workers: 4, quota: 2, print: true}.run(ctx, interrupter(stop), &log)
+	if !errors.Is(err, context.Canceled) || r.failed != 0 {
+		t.Errorf("%+v, %v\n%s", r, err, &log)
 	}
 }
 

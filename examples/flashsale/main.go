@@ -44,8 +44,8 @@ func parseFlags(args []string) (s sale, plotFile string, err error) {
 	s.serve = overLoopback
 	_, known := hints[s.hints]
 	return s, plotFile, errors.Join(
-		check.Field("-load", s.load, s.load >= 1 && s.load <= 500, "must be from 1 to 500"),
-		check.Field("-quota", s.quota, s.quota >= 1 && s.quota <= 100_000, "must be from 1 to 100000"),
+		check.Between("-load", s.load, 1, 500),
+		check.Between("-quota", s.quota, 1, 100_000),
 		check.Field("-length", s.length, s.length >= time.Second && s.length <= 5*time.Minute, "must be from 1s to 5m"),
 		check.Field("-deadline", s.deadline, s.deadline >= 100*time.Millisecond && s.deadline <= time.Minute, "must be from 100ms to 1m"),
 		check.Field("-hints", s.hints, known, "must be headers, retry-after or none"),

@@ -23,6 +23,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric"
 
 	"github.com/steady/steady"
+	"github.com/steady/steady/internal/check"
 	"github.com/steady/steady/internal/provider"
 	"github.com/steady/steady/observe"
 	"github.com/steady/steady/observe/otelsteady"
@@ -31,20 +32,33 @@ import (
 )
 
 func main() {
-	port := flag.Int("port", 9464, "the loopback port to serve on")
-	length := flag.Duration("for", 5*time.Minute, "how long to run")
-	flag.Parse()
-	listener, err := net.Listen("tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(*port)))
+	port, length, err := parseFlags(os.Args[1:])
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(2)
+	}
+	listener, err := net.Listen("tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(port)))
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Printf("Metrics:    http://%[1]s/metrics\nLive state: http://%[1]s/debug/steady\nRunning for %v; Ctrl-C stops sooner.\n", listener.Addr(), *length)
+	fmt.Printf("Metrics:    http://%[1]s/metrics\nLive state: http://%[1]s/debug/steady\nRunning for %v; Ctrl-C stops sooner.\n", listener.Addr(), length)
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	time.AfterFunc(*length, stop)
+	time.AfterFunc(length, stop)
 	if err := run(ctx, listener); err != nil {
 		log.Fatal(err)
 	}
+}
+
+func parseFlags(args []string) (port int, length time.Duration, err error) {
+	flags := flag.NewFlagSet("prometheus", flag.ExitOnError)
+	flags.IntVar(&port, "port", 9464, "the loopback port to serve on; 0 picks a free one")
+	flags.DurationVar(&length, "for", 5*time.Minute, "how long to run")
+	_ = flags.Parse(args) // it exits on an error
+	return port, length, errors.Join(
+		check.Between("-port", float64(port), 0, 65535),
+		check.Field("-for", length, length > 0, "must be above 0"),
+		check.Field("an argument", flags.Arg(0), flags.NArg() == 0, "must be a flag"))
 }
 
 // newObserver returns an observer, and the handler that Prometheus scrapes.

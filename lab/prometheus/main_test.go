@@ -56,3 +56,12 @@ func TestTheExampleServesARealStack(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestBadFlags(t *testing.T) {
+	_, _, err := parseFlags(strings.Fields("-port 99999 -for -1s stray"))
+	for _, want := range []string{"-port is 99999", "-for is -1s", "stray"} {
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("want %q in: %v", want, err)
+		}
+	}
+}
