@@ -13,9 +13,26 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-go@v5
+      - uses: actions/checkout@v5
+      - uses: actions/setup-go@v6
         with:
-          go-version: stable
+          go-version: "1.26" # the linter and the API baseline are tied to a release
           cache-dependency-path: "**/go.sum"
       - run: .ci/run
+
+  # The library reads net/http's errors by their text, so both ends of its range of Go are tested.
+  library:
+    strategy:
+      fail-fast: false
+      matrix:
+        go: ["1.25", stable]
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-go@v6
+        with:
+          go-version: ${{ matrix.go }}
+      - run: go test ./...
+        env:
+          GOTOOLCHAIN: local
