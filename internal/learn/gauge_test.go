@@ -140,6 +140,15 @@ func TestWindowFindsItsEndOnOurClock(t *testing.T) {
 	}
 }
 
+func TestShortWindowAllowsForRoundingOnceItHasResetLate(t *testing.T) {
+	var w window
+	date := time.Unix(1.8e9, 0)
+	reading := quota.Reading{Reset: 2 * sec, Grain: sec, At: date.Add(2 * sec), Date: date}
+	expectNear(t, "at first, the end", w.endOf(sentAt(10, reading)).to, 12.1, 1e-6)
+	reading.Reset, reading.Date = 0, reading.At
+	expectNear(t, "when a call sent just after it is still counted, the end", w.endOf(sentAt(12.11, reading)).to, 13.1, 1e-6)
+}
+
 func TestWindowNarrowsItsEndAndRefillsThere(t *testing.T) {
 	w, k := window{end: span{39, 41}, period: 30}, tank{size: 100}
 	if !w.place(span{39.5, 42}) || !w.place(span{38, 40}) || w.place(span{69, 70}) || w.end != (span{39.5, 40}) {
