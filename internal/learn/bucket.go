@@ -42,10 +42,10 @@ func (b *bucket) learn(t *tank, s *sample, fullest float64) {
 	if least > 0 {
 		missing = max(1, missing) // what this call took
 	}
-	if missing/most > b.shown || s.Remaining < fullest/2 {
+	if timed := s.seq > 0; timed && (missing/most > b.shown || s.Remaining < fullest/2) {
 		b.shown = missing / most
 	}
-	b.rate = max(b.rate, b.shown) * (1 + b.faster)
+	b.rate = max(b.rate, b.shown, missing/most) * (1 + b.faster)
 	if used := s.Limit - s.Remaining; used > 0 && least > 0 {
 		b.rate = min(b.rate, used/least)
 	}

@@ -66,6 +66,14 @@ func TestBucketLearnsItsRateAndDepth(t *testing.T) {
 	}
 }
 
+// The Date of a slow answer makes the reset look nearer, by a time that is unknown for such a call.
+func TestBucketKeepsNoRateFromACallThatItDidNotSeeLeave(t *testing.T) {
+	b, k := bucket{}, tank{size: 1000}
+	b.learn(&k, &sample{Reading: precise(6000, 600, 2*sec)}, 999)
+	b.learn(&k, sentAt(1, precise(6000, 600, 4*sec)), 999)
+	expectNear(t, "the rate", b.rate, 100, 1)
+}
+
 func TestBucketCorrectsItsRateOnlyAboveWhatTheHeadersSay(t *testing.T) {
 	b := bucket{rate: 10}
 	for _, step := range []struct{ charge, rate float64 }{{3, 10}, {0.8, 12.5}, {0, 25}, {2, 12.5}, {8, 10}} {
