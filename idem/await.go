@@ -91,7 +91,7 @@ func (c *call) lead(f *flight) (found finding) {
 	}()
 	c.chooseStore()
 	for looks := 1; ; looks++ {
-		if found = c.look(); errors.Is(found.err, ErrStoreDown) {
+		if found = c.look(); errors.Is(found.err, ErrStoreDown) && !c.endedBy(found.err) {
 			found = c.withoutStore(found.err)
 		}
 		if found != (finding{}) {

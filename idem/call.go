@@ -87,10 +87,9 @@ func (c *call) send(next http.RoundTripper, l *lease) (*http.Response, error) {
 	outcome := transport.OutcomeOf(resp, err)
 	status := layer.Status(resp)
 	switch {
-	case !outcome.MayHaveRun && c.seen == nil:
-		end = nil
-	case !outcome.MayHaveRun: // the doubt that this call took over still stands
-		end, outcome.MayHaveRun = l.inDoubt(c.seen.status), true
+	case !outcome.MayHaveRun:
+		end = l.unused()
+		outcome.MayHaveRun = end != nil
 	case isAnswer(status) && !layer.IsLastResort(resp) && resp.ContentLength <= c.cfg.MaxAnswer:
 		resp, recording = recordAnswer(resp, l), true
 	default:

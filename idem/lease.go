@@ -35,8 +35,47 @@ type lease struct {
 	ended        chan struct{}
 }
 
-// claim takes the lease, if the key still holds old.
+// claim takes the lease, if the key still holds old. A lease won after the caller has left is given back.
 func (c *call) claim(old []byte) finding {
+	var found finding
+	decided := make(chan struct{})
+	go func() {
+		defer close(decided)
+		found = c.writeClaim(old)
+	}()
+	if c.staysFor(decided) {
+		return found
+	}
+	go func() {
+		if <-decided; found.lease != nil {
+			found.lease.end(found.lease.unused())
+		}
+	}()
+	return finding{err: context.Cause(c.req.Context())}
+}
+
+// staysFor waits for a write to the store, and reports false if the caller's deadline came first. The
+// write then uses its grace alone. A cancelled caller stays, since its process may be about to exit.
+func (c *call) staysFor(written <-chan struct{}) bool {
+	ctx := c.req.Context()
+	select {
+	case <-written:
+		return true
+	case <-ctx.Done():
+	}
+	var timeUp <-chan time.Time
+	if deadline, ok := ctx.Deadline(); ok {
+		timeUp = time.After(time.Until(deadline))
+	}
+	select {
+	case <-written:
+		return true
+	case <-timeUp:
+		return false
+	}
+}
+
+func (c *call) writeClaim(old []byte) finding {
 	l := &lease{call: c, own: record{state: running, holder: uuid.New(), payload: c.payload, tail: c.cfg.TTL}}
 	l.stored = l.own.encode()
 	won, err := l.persist(func(ctx context.Context) (bool, error) {
@@ -106,13 +145,24 @@ func (l *lease) inDoubt(status int) *record {
 	return r
 }
 
+// unused is how a lease ends whose call did nothing: the key is free, or in the doubt that it took over.
+func (l *lease) unused() *record {
+	if l.seen == nil {
+		return nil
+	}
+	return l.inDoubt(l.seen.status)
+}
+
 // end replaces the lease with r, or frees the key if r is nil. Only the first end counts, and a later
 // one waits for it. If the store cannot be told, the lease lapses into doubt.
 func (l *lease) end(r *record) {
-	if l.ending.Swap(true) {
-		<-l.ended
-		return
+	if !l.ending.Swap(true) {
+		go l.writeEnd(r)
 	}
+	l.staysFor(l.ended)
+}
+
+func (l *lease) writeEnd(r *record) {
 	defer close(l.ended)
 	defer l.flights.land(l.flight, r, nil)
 	l.stopRenewing()

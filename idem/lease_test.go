@@ -202,7 +202,7 @@ func TestProcessFreesItsOwnLeaseThatDidNothing(t *testing.T) {
 }
 
 func TestCallerGetsItsAnswerThoughItCannotBeStored(t *testing.T) {
-	for deadline, want := range map[time.Duration]time.Duration{time.Hour: 2 * time.Second, 1200 * time.Millisecond: 1300 * time.Millisecond} {
+	for deadline, want := range map[time.Duration]time.Duration{time.Hour: 2 * time.Second, 1200 * time.Millisecond: 1200 * time.Millisecond} {
 		synctest.Test(t, func(t *testing.T) {
 			a, b := twoReplicas(idem.DedupeConfig{}, &upstream{latency: time.Second})
 			ctx, cancel := context.WithTimeout(t.Context(), deadline)
@@ -220,6 +220,53 @@ func TestCallerGetsItsAnswerThoughItCannotBeStored(t *testing.T) {
 			do(b, order(t.Context(), "1")).wantErr(t, idem.ErrOutcomeUnknown, true)
 		})
 	}
+}
+
+// slowStore takes its time over each write.
+type slowStore struct {
+	idem.Store
+	takes time.Duration
+}
+
+func (s slowStore) Swap(ctx context.Context, key string, old, next []byte, ttl time.Duration) (bool, error) {
+	select {
+	case <-time.After(s.takes):
+		return s.Store.Swap(ctx, key, old, next, ttl)
+	case <-ctx.Done():
+		return false, ctx.Err()
+	}
+}
+
+func TestAWriteToTheStoreGoesOnWithoutACallerWhoseTimeIsUp(t *testing.T) {
+	const write = 40 * time.Millisecond
+	for name, deadline := range map[string]time.Duration{"the claim": write / 2, "the answer": write + write/2} {
+		inBubble(t, name, func(t *testing.T) {
+			up, store := new(upstream), slowStore{idem.NewMemoryStore(0), write}
+			replica := func() http.RoundTripper { return idem.NewDedupe(idem.DedupeConfig{Store: store}).Wrap(up) }
+			ctx, cancel := context.WithTimeout(t.Context(), deadline)
+			defer cancel()
+			first := do(replica(), order(ctx, "1"))
+			if first.took != deadline || first.outcome.MayHaveRun != (deadline > write) {
+				t.Errorf("with a deadline of %v the call took %v, with %+v", deadline, first.took, first.outcome)
+			}
+			time.Sleep(time.Second)
+			do(replica(), order(t.Context(), "1")).want(t, "answer 1")
+			up.wantSent(t, 1)
+		})
+	}
+}
+
+// A program that is shutting down may exit as soon as its cancelled calls have returned.
+func TestACancelledCallerStaysToFreeItsKey(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const write = 40 * time.Millisecond
+		rt := idem.NewDedupe(idem.DedupeConfig{Store: slowStore{idem.NewMemoryStore(0), write}}).Wrap(new(upstream))
+		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+		time.AfterFunc(write/2, cancel)
+		if took := do(rt, order(ctx, "1")).wantErr(t, context.Canceled, false).took; took != 2*write {
+			t.Errorf("the call took %v, want the time of its claim and its release", took)
+		}
+	})
 }
 
 func TestBadRecordIsNeverSentOver(t *testing.T) {
