@@ -36,6 +36,8 @@ func ByCredential(req *http.Request) string {
 	return ByHost(req) + "#" + hex.EncodeToString(sum[:16])
 }
 
+// Credentials are hashed into stored keys. A name added here or to the query's list changes those keys,
+// so that a fleet in the middle of an upgrade would send duplicates.
 var credentialHeaders = [...]string{
 	"Authorization", "X-Api-Key", "Api-Key", "X-Goog-Api-Key", "X-Shopify-Access-Token", "Private-Token", "X-Auth-Token",
 }
