@@ -118,3 +118,27 @@ func TestACallersOwnCauseIsKept(t *testing.T) {
 		t.Errorf("error %v, want the caller's cause", r.Err)
 	}
 }
+
+func TestReadingTheAnswerToAWriteDoesNotTakeOnASiblingsError(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		_ = http.NewResponseController(w).Flush()
+		<-r.Context().Done()
+	}))
+	defer server.Close()
+	for _, limits := range []transport.TimeoutConfig{{}, {Idle: time.Hour, Total: time.Hour}} {
+		for kind, sibling := range siblingErrors() {
+			ctx, cancel := context.WithCancelCause(t.Context())
+			resp, err := steady.New(steady.Config{Timeout: limits}).RoundTrip(kit.Request(ctx, "POST", server.URL, strings.NewReader(chatBody)))
+			if err != nil {
+				t.Fatal(err)
+			}
+			cancel(sibling)
+			_, err = io.ReadAll(resp.Body)
+			resp.Body.Close()
+			if !transport.OutcomeOf(nil, err).MayHaveRun || observe.Classify(err) != "canceled" {
+				t.Errorf("%s, %+v: the body ended in %v, want a cancellation in doubt", kind, limits, err)
+			}
+		}
+	}
+}

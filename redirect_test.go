@@ -64,3 +64,38 @@ func TestARedirectFromABaseThatNamesNoRequest(t *testing.T) {
 		kit.Do(transport.RoundTripperFunc(client.Do), kit.Request(ctx, "POST", chatURL, strings.NewReader(chatBody))).Want(t, 200, "answer")
 	})
 }
+
+func TestAUsersLayerCannotHideARedirectedWrite(t *testing.T) {
+	noReads := transport.MiddlewareFunc(func(next http.RoundTripper) http.RoundTripper {
+		return transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
+			if req.Method == http.MethodGet {
+				return nil, &transport.Refusal{Layer: "maintenance", Err: errBoom}
+			}
+			return next.RoundTrip(req)
+		})
+	})
+	server := kit.Play(kit.Answer(303, "", "Location", "/receipt"))
+	client := &http.Client{Transport: steady.New(steady.Config{Base: server, PerCall: []transport.Middleware{noReads}})}
+	if resp, err := client.Post(chatURL, "", strings.NewReader(chatBody)); err == nil || !transport.OutcomeOf(resp, err).MayHaveRun {
+		t.Errorf("no doubt after response %v, error %v", resp, err)
+	}
+}
+
+func TestDoubtOutlastsARedirectOfTheWrite(t *testing.T) {
+	moved, declined := kit.Answer(307, "", "Location", "/next"), kit.Answer(400, "")
+	for name, c := range map[string]struct {
+		keys   *idem.Config
+		server http.RoundTripper
+		doubt  bool
+	}{
+		"a keyed write that failed":    {&idem.Config{}, kit.Play(kit.Answer(500, ""), moved, declined), true},
+		"a keyed write's first try":    {&idem.Config{}, kit.Play(moved, declined), false},
+		"a write that was turned away": {nil, kit.Play(kit.Answer(408, ""), moved, kit.Answer(408, ""), declined), false},
+	} {
+		client := &http.Client{Transport: steady.New(steady.Config{Base: c.server, Idem: c.keys, Retry: retry.Config{MaxBackoff: 1}})}
+		resp, err := client.Post(chatURL, "", strings.NewReader(chatBody))
+		if got := transport.OutcomeOf(resp, err); err != nil || resp.StatusCode != http.StatusBadRequest || got.MayHaveRun != c.doubt {
+			t.Errorf("%s: response %v, error %v, %+v", name, resp, err, got)
+		}
+	}
+}

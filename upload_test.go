@@ -70,3 +70,19 @@ func TestAConnectionLostDuringAnUploadIsTheServersFailure(t *testing.T) {
 		})
 	}
 }
+
+func TestAnUploadDoesNotTakeOnTheOutcomeOfItsSource(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }))
+	defer server.Close()
+	for name, u := range uploads {
+		for kind, download := range siblingErrors() {
+			stack := steady.New(steady.Config{Retry: u.retry})
+			req := kit.Request(t.Context(), "POST", server.URL, io.MultiReader(strings.NewReader("start"), iotest.ErrReader(download)))
+			u.prepare(req)
+			if r := kit.Do(stack, req); r.Outcome != (transport.Outcome{Attempts: 1, MayHaveRun: true}) || r.Err == nil {
+				t.Errorf("%s, %s: got %+v, want one attempt in doubt", name, kind, r)
+			}
+			stack.CloseIdleConnections()
+		}
+	}
+}

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/steady/steady/internal/attempt"
 	"github.com/steady/steady/internal/check"
+	"github.com/steady/steady/internal/layer"
 	"github.com/steady/steady/internal/reqbody"
 )
 
@@ -71,7 +71,7 @@ func (r *rules) sourceOf(req *http.Request) source {
 	// taken for a duplicate.
 	idempotent := req.Method == http.MethodPut || req.Method == http.MethodDelete
 	switch {
-	case attempt.IsRead(req), req.Method == http.MethodConnect:
+	case layer.IsRead(req), req.Method == http.MethodConnect:
 		return unkeyed
 	case operationOf(req) != "":
 		return operation

@@ -35,7 +35,7 @@ func (r result) then(later result, req *http.Request) result {
 	case later.err == nil, req.Context().Err() != nil && !isRefusal(later.err):
 		r = later
 	case later.isLocal():
-	case later.MayHaveRun && !attempt.IsRead(req), r.err != nil && (later.MayHaveRun || !r.MayHaveRun):
+	case later.MayHaveRun && !layer.IsRead(req), r.err != nil && (later.MayHaveRun || !r.MayHaveRun):
 		r = later
 	}
 	r.Outcome = outcome

@@ -61,13 +61,17 @@ func provesNoEffect(status int) bool {
 	return status >= 400 && status < 500
 }
 
-// followsWrite reports whether req is the GET to which a write was redirected, as it is once done.
+// followsWrite reports whether redirects have led to req from a write that may have run. A write is
+// redirected to a GET once it is done, and a repeatable one may have been retried in doubt.
 func followsWrite(req *http.Request) bool {
-	if req == nil || !isRead(req) {
+	if req == nil {
 		return false
 	}
 	for hop := req.Response; hop != nil && hop.Request != nil; hop = hop.Request.Response {
-		if !isRead(hop.Request) {
+		if isRead(hop.Request) {
+			continue
+		}
+		if isRead(req) || OutcomeOf(hop, nil).Attempts > 1 && RepeatableOf(hop.Request) != RepeatNever {
 			return true
 		}
 	}

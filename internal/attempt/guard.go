@@ -38,7 +38,7 @@ func (g *guard) RoundTrip(req *http.Request) (*http.Response, error) {
 	if req.URL == nil {
 		return g.Transport.RoundTrip(req)
 	}
-	if !IsRead(req) {
+	if !layer.IsRead(req) {
 		req = hideBlankKeys(req)
 	}
 	origin := maphash.String(g.seed, req.URL.Host) + uint64(len(req.URL.Scheme)) // http or https

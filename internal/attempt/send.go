@@ -4,6 +4,7 @@ package attempt
 import (
 	"net/http"
 
+	"github.com/steady/steady/internal/layer"
 	"github.com/steady/steady/internal/signal"
 	"github.com/steady/steady/transport"
 )
@@ -13,7 +14,7 @@ import (
 // an earlier try. What an inner layer has recorded about earlier attempts stands.
 func Send(next http.RoundTripper, req *http.Request) (*http.Response, error) {
 	var w *witness
-	if !IsRead(req) {
+	if !layer.IsRead(req) {
 		w = newWitness(req)
 		req = &w.req
 	}
@@ -40,19 +41,10 @@ func Send(next http.RoundTripper, req *http.Request) (*http.Response, error) {
 	return outcome.Record(resp, err)
 }
 
-// IsRead reports whether the method of req changes nothing, so that no proof is ever needed.
-func IsRead(req *http.Request) bool {
-	switch req.Method {
-	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace:
-		return true
-	}
-	return false
-}
-
 // IsKeyedWrite reports whether req is a write with an idempotency key: in a known header, or in
 // another that a layer vouched for by making the request repeatable at its origin.
 func IsKeyedWrite(req *http.Request) bool {
-	if IsRead(req) {
+	if layer.IsRead(req) {
 		return false
 	}
 	post := &http.Request{Method: http.MethodPost, Header: req.Header}

@@ -3,7 +3,6 @@ package layer
 import (
 	"context"
 	"errors"
-	"net/http"
 
 	"github.com/steady/steady/transport"
 )
@@ -37,27 +36,4 @@ func isAnotherCalls(cause error) bool {
 	)
 	return errors.As(cause, &refusal) || errors.As(cause, &limit) && !isCut(cause) ||
 		transport.OutcomeOf(nil, cause) != transport.Outcome{Attempts: 1, MayHaveRun: true}
-}
-
-// edge holds a transport that is not one of the layers to the rule of Cause. Over HTTP/1, net/http
-// returns the cause of a cancelled context as its error.
-type edge struct{ Inner }
-
-func (e *edge) RoundTrip(req *http.Request) (*http.Response, error) {
-	resp, err := e.Next.RoundTrip(req)
-	if err != nil {
-		ctx := req.Context()
-		if cause := context.Cause(ctx); cause != nil && errors.Is(err, cause) && isAnotherCalls(cause) {
-			return nil, ctx.Err()
-		}
-	}
-	return resp, err
-}
-
-// Bare returns the transport that was given to Over, from the Next of its result.
-func Bare(rt http.RoundTripper) http.RoundTripper {
-	if e, ok := rt.(*edge); ok {
-		return e.Next
-	}
-	return rt
 }

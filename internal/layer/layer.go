@@ -35,8 +35,16 @@ func Fail(req *http.Request, err error) (*http.Response, error) {
 	return transport.Outcome{MayHaveRun: FollowsWrite(req)}.Record(nil, err)
 }
 
-// FollowsWrite reports whether req is the GET to which a write was redirected, as it is once done.
-// req may be nil.
+// IsRead reports whether the method of req changes nothing, so that no proof is ever needed.
+func IsRead(req *http.Request) bool {
+	switch req.Method {
+	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace:
+		return true
+	}
+	return false
+}
+
+// FollowsWrite reports whether redirects have led to req from a write that may have run. req may be nil.
 func FollowsWrite(req *http.Request) bool {
 	if req == nil || req.Response == nil {
 		return false

@@ -30,6 +30,7 @@ func (l *lease) Read(p []byte) (int, error) {
 	n, err := l.body.Read(p)
 	if isFailure(err) && !l.closed.Load() {
 		l.broken.Store(true)
+		err = sourceError(err)
 	}
 	return n, err
 }

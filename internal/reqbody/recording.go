@@ -76,6 +76,9 @@ func (p *playback) Read(into []byte) (int, error) {
 		return n, err
 	}
 	n, err := p.source.Read(into)
+	if isFailure(err) {
+		err = sourceError(err)
+	}
 	p.record(into[:n], err)
 	return n, err
 }

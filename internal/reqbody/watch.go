@@ -4,6 +4,8 @@ import (
 	"io"
 	"net/http"
 	"os"
+
+	"github.com/steady/steady/transport"
 )
 
 // Watch returns req with a body of which Broken can tell. It leaves alone a body that can be fetched
@@ -33,6 +35,13 @@ func Broken(body io.ReadCloser) bool {
 		return b.broken
 	}
 	return false
+}
+
+// sourceError is the error of an upload whose source failed with err. The source may be another call,
+// whose proof that it was never sent is not true of the upload.
+func sourceError(err error) error {
+	_, err = transport.Outcome{Attempts: 1, MayHaveRun: true}.Record(nil, err)
+	return err
 }
 
 func isFailure(readErr error) bool {
