@@ -44,8 +44,8 @@ type Config struct {
 	Breaker breaker.Config
 	// Limiter keeps to a rate that you know.
 	Limiter *limiter.Config
-	// Limits are further limiters, such as a rate for each tenant or a quota of tokens.
-	Limits []transport.Middleware
+	// ExtraLimiters hold as well as Limiter: a rate for each tenant, a quota of tokens.
+	ExtraLimiters []transport.Middleware
 	// Concurrency caps the calls in flight.
 	Concurrency *limiter.ConcurrencyConfig
 	// Adaptive keeps to a quota that it learns from the server.
@@ -62,7 +62,7 @@ func (c Config) Validate() error {
 			validateIfSet(c.Limiter), validateIfSet(c.Concurrency), c.Adaptive.Validate(),
 		},
 		noneNil("Observers", c.Observers), noneNil("PerCall", c.PerCall),
-		noneNil("Limits", c.Limits), noneNil("PerAttempt", c.PerAttempt),
+		noneNil("ExtraLimiters", c.ExtraLimiters), noneNil("PerAttempt", c.PerAttempt),
 	)...)
 }
 
@@ -117,7 +117,7 @@ func New(cfg Config) *Stack {
 		s.limiter = limiter.New(*cfg.Limiter)
 		s.add(s.limiter)
 	}
-	s.add(cfg.Limits...)
+	s.add(cfg.ExtraLimiters...)
 	if cfg.Concurrency != nil {
 		s.concurrency = limiter.NewConcurrency(*cfg.Concurrency)
 		s.add(s.concurrency)

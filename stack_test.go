@@ -44,7 +44,7 @@ func TestOneKeyCoversAllAttemptsAndEachPaysTheLimiter(t *testing.T) {
 		stack := steady.New(steady.Config{
 			Base: server, Idem: &idem.Config{}, Limiter: &limiter.Config{Rate: 0.1, Burst: 1},
 			Timeout: transport.TimeoutConfig{Attempt: time.Second}, // shorter than the wait in the queue
-			PerCall: marking("call", &marks), Limits: marking("limit", &marks), PerAttempt: marking("attempt", &marks),
+			PerCall: marking("call", &marks), ExtraLimiters: marking("limit", &marks), PerAttempt: marking("attempt", &marks),
 		})
 		r := kit.Do(stack, kit.Request(t.Context(), "POST", chatURL, strings.NewReader(chatBody)))
 		r.Want(t, 200, "answer")

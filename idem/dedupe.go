@@ -89,10 +89,7 @@ func (d *Dedupe) noteStore(req *http.Request, err error) {
 	}
 	e := transport.Event{Kind: transport.EventStoreUp, Layer: dedupeLayer}
 	if down {
-		e.Kind, e.Err, e.Reason = transport.EventStoreDown, err, "refuse"
-		if d.cfg.Outage == LocalOnly {
-			e.Reason = "local_only"
-		}
+		e.Kind, e.Err, e.Reason = transport.EventStoreDown, err, d.cfg.Outage.String()
 	}
 	transport.Emit(req, e)
 }

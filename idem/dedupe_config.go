@@ -1,6 +1,7 @@
 package idem
 
 import (
+	"strconv"
 	"time"
 
 	"github.com/steady/steady/internal/check"
@@ -26,6 +27,17 @@ const (
 	// LocalOnly sends calls, and suppresses only the duplicates within this process.
 	LocalOnly
 )
+
+// String is the Reason of a [transport.EventStoreDown]: "refuse" or "local_only".
+func (o Outage) String() string {
+	switch o {
+	case RefuseAll:
+		return "refuse"
+	case LocalOnly:
+		return "local_only"
+	}
+	return "Outage(" + strconv.Itoa(int(o)) + ")"
+}
 
 // DedupeConfig says which calls are duplicates, and what becomes of them. Processes that share a
 // Store must agree on Header, FromContent, Vary and MaxBody.

@@ -27,7 +27,7 @@ const AnyModel = "*"
 // quotas and counts tokens.
 type Config struct {
 	// Stack configures the layers that every stack has: base, timeouts, retries, observers and the
-	// rest. All of it is kept. This package's layers go beneath its PerCall and Limits, and above
+	// rest. All of it is kept. This package's layers go beneath its PerCall and ExtraLimiters, and above
 	// its PerAttempt.
 	Stack steady.Config
 

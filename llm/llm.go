@@ -48,7 +48,7 @@ func New(cfg Config) *Stack {
 		[]transport.Middleware{newModelFallback(cfg, reader, names), &describer{reader, names, ledger, cfg.Estimate, cfg.StreamUsage}},
 	)
 	stack.Adaptive.RequestsOnly = true
-	stack.Limits = slices.Concat(stack.Limits, []transport.Middleware{newQuotas(cfg)})
+	stack.ExtraLimiters = slices.Concat(stack.ExtraLimiters, []transport.Middleware{newQuotas(cfg)})
 	stack.PerAttempt = slices.Concat(
 		[]transport.Middleware{&meter{ledger, names, cfg.FirstEventWait}},
 		stack.PerAttempt,

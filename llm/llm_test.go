@@ -213,7 +213,7 @@ func TestTheUsersLayersAreKeptInTheirPlaces(t *testing.T) {
 	}
 	stack, _ := scripted(llm.Config{
 		Models: []string{"b", "c"},
-		Stack:  steady.Config{Retry: retry.Config{Disabled: true}, PerCall: note("call"), Limits: note("limit"), PerAttempt: note("attempt")},
+		Stack:  steady.Config{Retry: retry.Config{Disabled: true}, PerCall: note("call"), ExtraLimiters: note("limit"), PerAttempt: note("attempt")},
 	}, testkit.Answer(http.StatusBadGateway, ""), used(1, 1))
 	post(t.Context(), stack, chatURL, hello)
 	if got, want := strings.Join(seen, " "), "call::true limit:b:true attempt:b:true limit:c:true attempt:c:true"; got != want {

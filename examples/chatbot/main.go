@@ -33,6 +33,9 @@ func run(ctx context.Context, args []string, getenv func(string) string, in io.R
 	models := flags.String("models", "gpt-4.1,gpt-4.1-mini", "a real service's models, in the order to try them")
 	flags.Func("price", "dollars for a million tokens of a real model, as `MODEL=INPUT/OUTPUT`; may be repeated", prices.add)
 	_ = flags.Parse(args) // it exits on an error
+	if flags.NArg() > 0 {
+		return fmt.Errorf("unexpected argument %q", flags.Arg(0))
+	}
 
 	// The names are the example's own, so that a key exported for another program is never spent.
 	baseURL, key := getenv("CHATBOT_BASE_URL"), getenv("CHATBOT_API_KEY")

@@ -49,6 +49,10 @@ func main() {
 		flag.IntVar(&o.orders, "orders", 300, "number of orders, each sent by every process")
 		flag.Float64Var(&o.rate, "rate", 100, "the provider's quota, in requests a second")
 		flag.Parse()
+		if flag.NArg() > 0 {
+			flag.Usage()
+			os.Exit(2)
+		}
 		err = run(ctx, o, os.Stdout)
 	}
 	stop()
