@@ -86,7 +86,7 @@ func (c DedupeConfig) Validate() error {
 		check.NotNegative("MaxAnswer", c.MaxAnswer),
 		check.MaxWait(c.MaxWait),
 		check.NotNegative("MaxQueue", c.MaxQueue),
-		check.Field("Outage", c.Outage, c.Outage == RefuseAll || c.Outage == LocalOnly, "must be RefuseAll or LocalOnly"),
+		check.Field("Outage", int(c.Outage), c.Outage == RefuseAll || c.Outage == LocalOnly, "must be RefuseAll or LocalOnly"),
 	}, checkRules(c.Header, c.Vary, c.MaxBody)...)...)
 }
 
