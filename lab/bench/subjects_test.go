@@ -92,7 +92,9 @@ func layers() []subject {
 	return []subject{
 		wrapped("observe, with counters", observe.New(new(observe.Counters)).Wrap),
 		wrapped("timeout, all three", transport.NewTimeout(transport.TimeoutConfig{Attempt: time.Hour, Idle: time.Hour, Total: time.Hour}).Wrap),
-		wrapped("fallback", fallback.New(fallback.Config{Targets: []fallback.Target{{}, {Scope: "second"}}}).Wrap),
+		wrapped("fallback, and a header map for it", func(base http.RoundTripper) http.RoundTripper {
+			return fallback.New(fallback.Config{Targets: []fallback.Target{{}, {Scope: "second"}}}).Wrap(withOwnHeader(base))
+		}),
 		wrapped("idem, random keys", idem.New(idem.Config{}).Wrap),
 		wrapped("retry", retry.New(retry.Config{}).Wrap),
 		wrapped("hedge", retry.NewHedge(retry.HedgeConfig{Delay: time.Hour}).Wrap),
@@ -133,4 +135,15 @@ func restyClient(base http.RoundTripper) caller {
 		_, err := req.Execute(methodFor(body), url)
 		return err
 	}
+}
+
+// withOwnHeader is for a layer that adds to an answer's header, which the instant base shares between calls.
+func withOwnHeader(base http.RoundTripper) http.RoundTripper {
+	return transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
+		resp, err := base.RoundTrip(req)
+		if err == nil {
+			resp.Header = http.Header{}
+		}
+		return resp, err
+	})
 }
