@@ -9,6 +9,8 @@ const (
 	leastRate = 1.0 / 60
 	// A cycle starts this far below the estimate, and would end as far above it.
 	margin = 0.02
+	// An estimate this many times the last shows that the quota has risen.
+	risen = 1.3
 	// A cycle's sends, which are the price of one refusal, are at least shortestCycle. Once the
 	// estimate has settled they are cycleAtOne at one call a second, and last at least cycleTime.
 	shortestCycle, cycleAtOne         = 6, 20
@@ -52,6 +54,10 @@ func (c curve) next(estimate, admitted float64, took, pause seconds) curve {
 	// A slow client has the shorter cycle, and so gains on a fast one that shares its quota. A pause
 	// makes a refusal dearer.
 	settled := max(cycleAtOne*math.Pow(estimate, 0.7), estimate*cycleTime*min(max(1, pause), 60))
+	// After a rise the estimate is a mean over the climb, and so likely to be too low.
+	if c.estimate > 0 && estimate > risen*c.estimate {
+		settled /= 4
+	}
 	// An estimate that rests on few calls is soon tested again.
 	evidence := max(5*admitted, 0.9*c.cycle)
 	return curve{estimate: estimate, cycle: max(min(settled, evidence), shortestCycle, 3*estimate*took)}

@@ -141,6 +141,7 @@ func TestWindowFindsItsEndOnOurClock(t *testing.T) {
 		"an instant":              {instant(time.Unix(1.8e9, 0), 30*sec, ms), span{39.201, 40.101}},
 		"on a clock decades slow": {instant(time.Unix(1e9, 0), 30*sec, ms), span{39.201, 40.101}},
 		"perhaps rounded down":    {instant(time.Unix(1.8e9, 0), 30*sec, sec), span{40.2, 41.1}},
+		"likewise a short window": {instant(time.Unix(1.8e9, 0), 5*sec, sec), span{15.2, 16.1}},
 	} {
 		end := new(window).endOf(sentAt(10, c.reading))
 		expectNear(t, name+": the earliest end", end.from, c.end.from, 1e-6)

@@ -35,6 +35,12 @@ func TestCurveNextCycle(t *testing.T) {
 	}
 }
 
+func TestCurveRetestsARisenEstimateSooner(t *testing.T) {
+	settled := curve{estimate: 1000}.next(1000, 1e5, 0.1, 0)
+	expectNear(t, "after a rise, the cycle", curve{estimate: 500}.next(1000, 1e5, 0.1, 0).cycle, settled.cycle/4, 1e-6)
+	expectNear(t, "after a fall, the cycle", curve{estimate: 2000}.next(1000, 1e5, 0.1, 0).cycle, settled.cycle, 1e-6)
+}
+
 func TestStraysTellDenseRefusalsFromSparse(t *testing.T) {
 	for name, c := range map[string]struct {
 		every, refusals int64

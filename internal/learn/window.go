@@ -49,7 +49,7 @@ func (w *window) endOf(s *sample) span {
 	w.ahead = max(w.ahead, lead)
 	stated := s.At.Sub(w.origin).Seconds() - w.ahead
 	w.late = w.late || s.seq > 0 && stated < s.sent
-	if w.late || w.period > 10*grain { // the instant may have been rounded down
+	if w.late || w.period > 3*grain { // the instant may have been rounded down
 		stated += grain
 	}
 	return span{stated - 0.9, stated}
