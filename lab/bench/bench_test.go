@@ -93,11 +93,11 @@ func benchmark(b *testing.B, subjects []subject, loads []load) {
 // cost is one call's time in nanoseconds, and what it allocates.
 type cost struct{ time, allocs float64 }
 
-// measure returns the bare client's cost and each subject's: the median of rounds that take turns,
-// so that all share the machine's moods.
+// measure returns the bare client's cost and each subject's: the fastest of rounds that take turns,
+// since a shared machine only ever adds time.
 func measure(t *testing.T, subjects []subject, l load) (floor cost, costs []cost) {
-	const rounds = 9
-	if err := flag.Set("test.benchtime", "60ms"); err != nil {
+	const rounds = 31
+	if err := flag.Set("test.benchtime", "25ms"); err != nil {
 		t.Fatal(err)
 	}
 	subjects = slices.Concat([]subject{bare}, subjects)
@@ -113,8 +113,7 @@ func measure(t *testing.T, subjects []subject, l load) (floor cost, costs []cost
 		}
 	}
 	for i := range costs {
-		slices.Sort(times[i])
-		costs[i].time = times[i][rounds/2]
+		costs[i].time = slices.Min(times[i])
 	}
 	return costs[0], costs[1:]
 }
