@@ -81,14 +81,14 @@ func (t *adaptiveTransport) RoundTripGated(req *http.Request, gate layer.Gate) (
 }
 
 func (t *adaptiveTransport) sendPaced(req *http.Request, gate layer.Gate, acct *account) (*http.Response, error) {
-	call := pacedCall{endpoint: learn.EndpointOf(req.Method, req.URL.Path)}
-	track := acct.trackOf(call.endpoint)
-	admission, err := track.Admit(req, 1, gate)
+	endpoint := learn.EndpointOf(req.Method, req.URL.Path)
+	track := acct.trackOf(endpoint)
+	call := newPacedCall(endpoint, track)
+	defer call.release()
+	admission, err := track.AdmitFrom(call, req, 1, gate)
 	if err != nil {
 		return nil, err
 	}
-	call.begin(track, admission.At)
-	defer call.end()
 
 	resp, err := t.SendLast(req, gate)
 	if err != nil {
@@ -99,7 +99,7 @@ func (t *adaptiveTransport) sendPaced(req *http.Request, gate layer.Gate, acct *
 	}
 	var room [quota.MaxReadings]quota.Reading
 	heard := t.adaptive.listen(resp, room[:0])
-	acct.hear(req, &call, &heard)
+	acct.hear(req, call, &heard)
 	return resp, nil
 }
 
@@ -125,6 +125,7 @@ func (a *Adaptive) hearUnpaced(req *http.Request, resp *http.Response) {
 type answer struct {
 	learn.Answer
 	global bool // the pause covers every endpoint
+	local  bool // it covers no other quota
 }
 
 func (a *Adaptive) listen(resp *http.Response, room []quota.Reading) answer {
@@ -134,11 +135,22 @@ func (a *Adaptive) listen(resp *http.Response, room []quota.Reading) answer {
 		return heard // no wait would clear it, so it holds nobody back
 	}
 	heard.Readings = appendReadings(room, resp.Header, a.cfg.Dialects)
-	heard.Passed, heard.Refused = resp.StatusCode < http.StatusBadRequest, v.Kind == signal.Throttled
+	heard.Passed, heard.Refused = tookOn(resp.StatusCode, v.Kind), v.Kind == signal.Throttled
+	heard.local = heard.Refused && quota.IsLocal(resp.Header)
 	if heard.Refused || v.Kind == signal.Overloaded {
 		heard.Pause = v.Wait
 	}
 	return heard
+}
+
+// tookOn reports whether the call got past the server's limits. One that found nothing did. One whose
+// credentials were turned down may not have reached them.
+func tookOn(status int, kind signal.Kind) bool {
+	switch status {
+	case http.StatusUnauthorized, http.StatusForbidden, http.StatusProxyAuthRequired:
+		return false
+	}
+	return status < http.StatusInternalServerError && (kind == signal.Final || kind == signal.Conflict)
 }
 
 func accountKey(req *http.Request) keyed.Key {

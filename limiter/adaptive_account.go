@@ -87,7 +87,7 @@ func (c *account) hear(req *http.Request, call *pacedCall, heard *answer) {
 func (c *account) pause(t *track, group learn.Group, heard *answer) (news bool) {
 	explained := heard.Refused && heard.Explained()
 	news = t.pause(heard.At, heard.Pause, heard.Refused)
-	if !heard.global && (explained || group.ShownApart()) {
+	if !heard.global && (explained || heard.local || group.ShownApart()) {
 		return news
 	}
 	c.mu.Lock()

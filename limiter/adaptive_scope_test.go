@@ -3,6 +3,7 @@ package limiter_test
 import (
 	"fmt"
 	"net/http"
+	"path"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -117,4 +118,48 @@ func TestAdaptiveBoundsTheResourcesThatAServerCanName(t *testing.T) {
 			t.Errorf("it keeps %d quotas, want at most 65", states)
 		}
 	})
+}
+
+func asDiscord(h http.Header, s standing) {
+	stateThree(h, "X-Ratelimit-%s", s, fmt.Sprint(s.clock.Add(s.whole).Unix()))
+	h.Set("X-Ratelimit-Reset-After", fmt.Sprintf("%.3f", s.whole.Seconds()))
+	h.Set("X-Ratelimit-Bucket", "abcd")
+}
+
+// Discord gives all channels one bucket's name, and each its own count.
+func TestAdaptiveKeepsDiscordsChannelsApart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		channels := map[string]*allowance{}
+		for i := range 20 {
+			channels[fmt.Sprint("/api/v10/channels/", i, "/messages")] = &allowance{size: 10, period: 5 * time.Second, window: true, state: asDiscord}
+		}
+		_, rt := adapt(limiter.AdaptiveConfig{}, transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
+			return channels[path.Dir(req.URL.Path)].RoundTrip(req)
+		}))
+		var bots sync.WaitGroup
+		for channel := range channels {
+			bots.Go(func() { work(t.Context(), rt, channel, time.Minute) })
+		}
+		bots.Wait()
+		for _, channel := range channels {
+			channel.expect(t, 115, 6)
+		}
+	})
+}
+
+func TestAdaptiveKeepsAPauseToTheBucketThatDiscordNames(t *testing.T) {
+	for scope, wait := range map[string]time.Duration{"shared": 0, "user": 0, "global": 30 * time.Second} {
+		inBubble(t, scope, func(t *testing.T) {
+			_, rt := adapt(limiter.AdaptiveConfig{}, site{
+				"users": &allowance{size: 100, period: time.Hour, window: true, state: asDiscord},
+				"emojis": testkit.Play(answers(429, append(plainSays("10", "9", "30"),
+					"Retry-After", "30", "X-Ratelimit-Scope", scope, "X-Ratelimit-Bucket", "efgh")...)),
+			})
+			getPath(t.Context(), rt, "/users")
+			getPath(t.Context(), rt, "/emojis")
+			if took := getPath(t.Context(), rt, "/users").Took; took.Round(time.Millisecond) != wait+answerTime {
+				t.Errorf("the other bucket took %v, want a wait of %v", took, wait)
+			}
+		})
+	}
 }

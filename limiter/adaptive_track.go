@@ -3,6 +3,7 @@ package limiter
 import (
 	"math"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/steady/steady/internal/learn"
@@ -21,30 +22,46 @@ type track struct {
 
 func newTrack(limits *queue.Limits, key string) *track {
 	t := &track{}
-	t.Source, t.Limits, t.Key = t, limits, key
+	t.Limits, t.Key = limits, key
 	return t
 }
 
-func (t *track) Take(now time.Time, _ float64, queued bool) time.Duration {
-	return t.model.Take(now, queued)
-}
-
-func (t *track) Forecast(now time.Time, ahead, _ float64) queue.Forecast {
-	return queue.Forecast{Certain: t.model.Certain(now), Likely: t.model.Likely(now, ahead), Service: t.model.Service()}
-}
-
-// pacedCall is a call between its admission and its answer.
+// pacedCall is a call from its arrival to its answer. It is its own [queue.Source], so that it has its
+// ticket from the moment of admission, and can give that back even if an observer then panics.
 type pacedCall struct {
 	endpoint learn.Endpoint
+	queuesAt *track
 	track    *track // that admitted it; nil if none did, or once that has been told of its end
 	ticket   learn.Ticket
 }
 
-func (c *pacedCall) begin(t *track, at time.Time) {
-	t.Lock()
-	defer t.Unlock()
-	c.track = t
-	t.model.Stamp(&c.ticket, at)
+var pacedCalls = sync.Pool{New: func() any { return new(pacedCall) }}
+
+func newPacedCall(e learn.Endpoint, t *track) *pacedCall {
+	c := pacedCalls.Get().(*pacedCall)
+	c.endpoint, c.queuesAt = e, t
+	return c
+}
+
+func (c *pacedCall) release() {
+	c.end()
+	*c = pacedCall{}
+	pacedCalls.Put(c)
+}
+
+func (c *pacedCall) Take(now time.Time, _ float64, queued bool) time.Duration {
+	model := &c.queuesAt.model
+	wait := model.Take(now, queued)
+	if wait == 0 {
+		c.track = c.queuesAt
+		model.Stamp(&c.ticket, now)
+	}
+	return wait
+}
+
+func (c *pacedCall) Forecast(now time.Time, ahead, _ float64) queue.Forecast {
+	model := &c.queuesAt.model
+	return queue.Forecast{Certain: model.Certain(now), Likely: model.Likely(now, ahead), Service: model.Service()}
 }
 
 // end tells the track of a call whose answer it will not hear.
@@ -104,7 +121,7 @@ func (t *track) change(now time.Time) (transport.Event, bool) {
 	if v.Source == old.Source && math.Abs(v.Rate-old.Rate) <= old.Rate/5 {
 		return transport.Event{}, false
 	}
-	t.announced = v
+	t.announced, t.checked = v, now
 	return transport.Event{
 		Kind: transport.EventQuota, Layer: adaptiveLayer, Key: t.Key, Reason: v.Source, Rate: v.Rate, Remaining: v.Remaining, Queued: t.Len(),
 	}, true

@@ -12,6 +12,8 @@ type Endpoint struct {
 	// Family covers the first telling segment, such as "repos". It groups the paths whose ids are
 	// words, and so cannot be told from the rest of the path.
 	Family uint64
+	// Owner covers the id of the channel, guild or webhook with which the path begins, or is zero.
+	Owner uint64
 }
 
 var seed = maphash.MakeSeed()
@@ -19,6 +21,7 @@ var seed = maphash.MakeSeed()
 // EndpointOf returns the Endpoint of a request.
 func EndpointOf(method, path string) Endpoint {
 	e := Endpoint{Route: maphash.String(seed, method)}
+	ownerIsNext := false
 	for segment := range strings.SplitSeq(path, "/") {
 		var sum uint64
 		if segment == "" || segment == "api" || segment == "rest" {
@@ -28,8 +31,11 @@ func EndpointOf(method, path string) Endpoint {
 			sum = maphash.String(seed, segment)
 		}
 		e.Route = e.Route*31 + sum
+		if ownerIsNext {
+			e.Owner, ownerIsNext = maphash.String(seed, segment), false
+		}
 		if e.Family == 0 {
-			e.Family = sum
+			e.Family, ownerIsNext = sum, segment == "channels" || segment == "guilds" || segment == "webhooks"
 		}
 	}
 	return e

@@ -6,6 +6,7 @@
 package learn
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -28,10 +29,10 @@ const (
 type Model struct {
 	origin   time.Time
 	sends    int64 // calls that Take let go
-	stamped  int64 // those of them that have a ticket
 	inFlight int
 	lastSend seconds
 	lastNews seconds // of any send or answer
+	lastHold seconds // the last pause, which may be news of another quota and so puts off no probe
 	burst    burst
 	probe    int64 // the last send made against a gauge's word
 
@@ -39,6 +40,7 @@ type Model struct {
 
 	gauges  []*gauge
 	pacer   pacer
+	alibi   alibi
 	service service
 }
 
@@ -56,7 +58,7 @@ func (m *Model) advance(at time.Time) seconds {
 		m.origin = at.Add(-time.Second) // so that no moment is zero
 	}
 	now := at.Sub(m.origin).Seconds()
-	if m.inFlight == 0 && now > m.lastNews+memory {
+	if m.inFlight == 0 && now > max(m.lastNews, m.lastHold)+memory {
 		m.gauges, m.pacer, m.service, m.statedUntil = nil, pacer{}, service{}, 0
 	}
 	for _, g := range m.gauges {
@@ -92,11 +94,10 @@ func (m *Model) Take(at time.Time, queued bool) time.Duration {
 	return 0
 }
 
-// Stamp fills in the ticket of a call that Take let go at the given time. Each ticket must come back
-// to Observe or Abandon.
+// Stamp fills in the ticket of the call that Take has just let go at the given time. Each ticket must
+// come back to Observe or Abandon.
 func (m *Model) Stamp(t *Ticket, at time.Time) {
-	m.stamped++
-	t.seq, t.sent = m.stamped, at.Sub(m.origin).Seconds()
+	t.seq, t.sent = m.sends, at.Sub(m.origin).Seconds()
 	for i, g := range m.gauges {
 		t.refilled[i] = g.tank.refilled
 	}
@@ -141,6 +142,11 @@ func (a *Answer) Explained() bool {
 	return false
 }
 
+// showsEmpty reports whether some quota has nothing at all left.
+func (a *Answer) showsEmpty() bool {
+	return slices.ContainsFunc(a.Readings, func(r quota.Reading) bool { return isUsable(&r) && r.Remaining < 1 })
+}
+
 // isUsable reports whether r gives any hint of how fast the quota comes back.
 func isUsable(r *quota.Reading) bool { return r.Limit > 0 || r.Reset > 0 || !r.At.IsZero() }
 
@@ -163,10 +169,10 @@ func (m *Model) Observe(t *Ticket, a *Answer, requestsOnly bool) (newBurst bool)
 			m.service.add(took)
 		}
 	}
-	var heard [maxGauges]bool
+	var heard slots
 	for i := range a.Readings {
 		if r := &a.Readings[i]; isUsable(r) && (!requestsOnly || r.Unit == quota.Requests) {
-			if slot := m.read(t, a, r, now); slot >= 0 {
+			if slot := m.read(t, a, r, &heard, now); slot >= 0 {
 				heard[slot] = true
 			}
 		}
@@ -179,7 +185,7 @@ func (m *Model) Observe(t *Ticket, a *Answer, requestsOnly bool) (newBurst bool)
 			m.pacer.ease(mark{sends: m.sends, at: now})
 		}
 	}
-	if !a.Refused || a.Explained() {
+	if !a.Refused || a.Explained() && (a.showsEmpty() || m.alibi.holds(t.seq, m.sends, now, m.gaugeWait(now, 0) > 0)) {
 		return false
 	}
 	r := refusal{seq: t.seq, empty: mark{sends: m.sends, at: m.lastSend}, now: now, took: took, pause: min(a.Pause, LongestPause).Seconds()}
@@ -190,8 +196,8 @@ func (m *Model) Observe(t *Ticket, a *Answer, requestsOnly bool) (newBurst bool)
 }
 
 // read gives r to its gauge, and returns that gauge's slot, or -1 if there is no room for it.
-func (m *Model) read(t *Ticket, a *Answer, r *quota.Reading, now seconds) int {
-	slot := m.slotOf(r.Name)
+func (m *Model) read(t *Ticket, a *Answer, r *quota.Reading, heard *slots, now seconds) int {
+	slot := m.slotOf(r.Name, heard)
 	if slot < 0 {
 		if slot = m.freeSlot(); slot < 0 {
 			return -1
@@ -220,9 +226,13 @@ func (m *Model) read(t *Ticket, a *Answer, r *quota.Reading, now seconds) int {
 	return slot
 }
 
-func (m *Model) slotOf(name string) int {
+// slots marks the gauges that one answer has spoken of.
+type slots [maxGauges]bool
+
+// slotOf passes over the gauges already heard, so that quotas of one name are told apart by their order.
+func (m *Model) slotOf(name string, heard *slots) int {
 	for slot, g := range m.gauges {
-		if g.name == name {
+		if g.name == name && !heard[slot] {
 			return slot
 		}
 	}
@@ -256,8 +266,10 @@ func (m *Model) sample(t *Ticket, r *quota.Reading, slot int, now seconds) sampl
 // Differs reports whether the answer shows a count that cannot be this Model's.
 func (m *Model) Differs(t *Ticket, a *Answer) bool {
 	now := m.advance(a.At)
+	var heard slots
 	for i := range a.Readings {
-		if slot := m.slotOf(a.Readings[i].Name); slot >= 0 {
+		if slot := m.slotOf(a.Readings[i].Name, &heard); slot >= 0 {
+			heard[slot] = true
 			if s := m.sample(t, &a.Readings[i], slot, now); m.gauges[slot].differs(&s) {
 				return true
 			}
@@ -278,7 +290,7 @@ func (m *Model) Pause(at time.Time, d time.Duration, refused bool) bool {
 	now := m.advance(at)
 	until := now + min(d, LongestPause).Seconds()
 	news := now >= m.pausedUntil || until > m.pausedUntil+1
-	m.pausedUntil, m.statedUntil, m.lastNews = max(m.pausedUntil, until), max(m.statedUntil, now+d.Seconds()), now
+	m.pausedUntil, m.statedUntil, m.lastHold = max(m.pausedUntil, until), max(m.statedUntil, now+d.Seconds()), now
 	if !refused {
 		m.pacer.ease(mark{sends: m.sends, at: until})
 	}

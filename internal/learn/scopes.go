@@ -20,6 +20,17 @@ type Group struct {
 	kind   groupKind
 	name   string
 	number float64
+
+	perOwner bool
+	owner    uint64
+}
+
+// of returns the part of g that counts the calls to e.
+func (g Group) of(e Endpoint) Group {
+	if g.perOwner {
+		g.owner = e.Owner
+	}
+	return g
 }
 
 type groupKind uint8
@@ -67,7 +78,9 @@ type family struct {
 }
 
 // GroupOf returns the group in which a call to e should queue.
-func (s *Scopes) GroupOf(e Endpoint) Group {
+func (s *Scopes) GroupOf(e Endpoint) Group { return s.groupOfRoute(e).of(e) }
+
+func (s *Scopes) groupOfRoute(e Endpoint) Group {
 	if r := s.routes[e.Route]; r != nil {
 		return r.group
 	}
@@ -80,7 +93,7 @@ func (s *Scopes) GroupOf(e Endpoint) Group {
 // Place returns the group that an answer from e is about, and moves e there. differs is asked, if it
 // matters, whether the answer's count cannot be the shared group's.
 func (s *Scopes) Place(e Endpoint, a *Answer, differs func() bool) Group {
-	was := s.GroupOf(e)
+	was := s.groupOfRoute(e)
 	r := s.routes[e.Route]
 	if r == nil {
 		r = &route{group: was, passedThen: s.passed, burstsThen: s.bursts}
@@ -97,7 +110,7 @@ func (s *Scopes) Place(e Endpoint, a *Answer, differs func() bool) Group {
 	if s.routes[e.Route] == nil && (group != was || group.kind == shared) {
 		s.routes = put(s.routes, e.Route, r)
 	}
-	return r.group
+	return r.group.of(e)
 }
 
 func (s *Scopes) judge(e Endpoint, r *route, a *Answer, differs func() bool) Group {
@@ -106,7 +119,7 @@ func (s *Scopes) judge(e Endpoint, r *route, a *Answer, differs func() bool) Gro
 		first := &a.Readings[0]
 		switch {
 		case first.Resource != "":
-			return Group{kind: named, name: first.Resource}
+			return Group{kind: named, name: first.Resource, perOwner: first.PerOwner}
 		case kind == apart:
 			return r.group
 		case s.reader == 0 || s.reader == e.Route:

@@ -61,3 +61,30 @@ func (t *trust) missed(sent seconds, probe bool) {
 	t.unheard++
 	t.muted = t.muted || probe || t.unheard >= unheardRun || sent >= t.heardAt+probeAfter
 }
+
+const (
+	// alibiRun is how many rounds of refusals, each within alibiGap of the last, discredit a low count.
+	alibiRun         = 4
+	alibiGap seconds = 10
+)
+
+// alibi doubts a count of tokens that is low, but not empty, as the reason for refusals. A day's tokens
+// are low for hours, and would hide any other limit for all that time.
+type alibi struct {
+	rounds int
+	sends  int64 // made before the last round was heard of
+	at     seconds
+}
+
+// holds records the refusal of call seq, and reports whether the count can still answer for it.
+// holding says that a gauge now makes calls wait, which may be remedy enough.
+func (a *alibi) holds(seq, sends int64, now seconds, holding bool) bool {
+	if now > a.at+pacerMemory || a.rounds < alibiRun && (holding || now > a.at+alibiGap) {
+		a.rounds = 0
+	}
+	if seq > a.sends {
+		a.rounds++
+		a.sends, a.at = sends, now
+	}
+	return a.rounds < alibiRun
+}

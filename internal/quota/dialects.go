@@ -83,7 +83,8 @@ func (f *family) read(h http.Header) (Reading, bool) {
 	switch f.dialect {
 	case plain:
 		reset = cmp.Or(first(h, "X-Ratelimit-Reset-After"), reset)
-		r.Resource = cmp.Or(first(h, "X-Ratelimit-Resource"), first(h, "X-Ratelimit-Bucket"))
+		bucket := first(h, "X-Ratelimit-Bucket")
+		r.Resource, r.PerOwner = cmp.Or(first(h, "X-Ratelimit-Resource"), bucket), bucket != ""
 	case ietfSeparate:
 		r.Period = cmp.Or(r.Period, periodOf(r.Limit, h[policyHeader]...))
 	}

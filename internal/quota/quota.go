@@ -44,6 +44,8 @@ type Reading struct {
 	Name string
 	// Resource names the group of endpoints that the quota covers, if the server does.
 	Resource string
+	// PerOwner says that the Resource is counted apart for each channel, guild or webhook, as Discord's are.
+	PerOwner bool
 	Unit     Unit
 	// Shape is the one usual for the dialect. Some servers borrow a dialect for the other shape.
 	Shape Shape
@@ -115,6 +117,12 @@ func dialectsIn(h http.Header) (found dialects) {
 func IsCached(h http.Header) bool {
 	age, _ := Decimal(first(h, "Age"))
 	return age > 0 || first(h, "X-From-Cache") == "1"
+}
+
+// IsLocal reports whether a refusal says that it is about one bucket alone, as Discord's can.
+func IsLocal(h http.Header) bool {
+	scope := first(h, "X-Ratelimit-Scope")
+	return scope == "user" || scope == "shared"
 }
 
 // Exhausted reports whether h shows a quota with nothing left, and the least wait for one more

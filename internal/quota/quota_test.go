@@ -58,7 +58,7 @@ var samples = []struct {
 	{"GitHub", dated + "x-ratelimit-limit: 30\nx-ratelimit-remaining: 0\nx-ratelimit-reset: 1000000042\nx-ratelimit-resource: search",
 		[]Reading{{Name: "x-ratelimit", Resource: "search", Limit: 30, Reset: 42 * sec, Grain: sec}}},
 	{"Discord", "X-RateLimit-Limit: 5\nX-RateLimit-Remaining: 1\nX-RateLimit-Reset: 1470173023.123\nX-RateLimit-Reset-After: 1.5\nX-RateLimit-Bucket: abcd",
-		[]Reading{{Name: "x-ratelimit", Resource: "abcd", Limit: 5, Remaining: 1, Reset: 1500 * ms, Grain: 10 * ms}}},
+		[]Reading{{Name: "x-ratelimit", Resource: "abcd", PerOwner: true, Limit: 5, Remaining: 1, Reset: 1500 * ms, Grain: 10 * ms}}},
 	{"OpenRouter", dated + "X-RateLimit-Remaining: 3\nX-RateLimit-Reset: 1000000002500",
 		[]Reading{{Name: "x-ratelimit", Remaining: 3, Reset: 2500 * ms, Grain: ms}}},
 	{"the clock of testing/synctest", "Date: Sat, 01 Jan 2000 00:00:00 GMT\nX-RateLimit-Remaining: 3\nX-RateLimit-Reset: 946684830",
