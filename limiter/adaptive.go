@@ -152,7 +152,3 @@ func tookOn(status int, kind signal.Kind) bool {
 	}
 	return status < http.StatusInternalServerError && (kind == signal.Final || kind == signal.Conflict)
 }
-
-func accountKey(req *http.Request) keyed.Key {
-	return keyed.Key{Name: transport.ByHost(req), Scope: transport.Scope(req.Context()), Credential: keyed.Credential(req)}
-}

@@ -163,3 +163,22 @@ func TestAdaptiveKeepsAPauseToTheBucketThatDiscordNames(t *testing.T) {
 		})
 	}
 }
+
+func TestAdaptiveKnowsASignerWhateverTheSignature(t *testing.T) {
+	for name, format := range map[string]string{
+		"AWS":     "AWS4-HMAC-SHA256 Credential=%s/20261226/us-east-1/bedrock/aws4_request, SignedHeaders=host, Signature=%x",
+		"OAuth 1": `OAuth oauth_consumer_key="app",oauth_token="%s", oauth_nonce="%[2]x", oauth_signature="%[2]x"`,
+		"OAuth 2": "OAuth %[1]s",
+	} {
+		inBubble(t, name, func(t *testing.T) {
+			_, rt := adapt(limiter.AdaptiveConfig{}, testkit.Play(answers(429, "Retry-After", "30"), answers(200)))
+			signed := func(signer string, nonce int) *flight {
+				return takeOff(rt, apiRequest(t.Context(), "Authorization", fmt.Sprintf(format, signer, nonce)))
+			}
+			signed("alice", 1).expect(t, nil, answerTime)
+			again := signed("alice", 2)
+			signed("bob", 3).expect(t, nil, answerTime)
+			again.expect(t, nil, 30*time.Second+answerTime)
+		})
+	}
+}
