@@ -78,7 +78,7 @@ func (c caller) openAIChat(ctx context.Context, model string) (string, error) {
 
 func (c caller) openAIChatStream(ctx context.Context, model string) (string, error) {
 	stream := c.openAI().Chat.Completions.NewStreaming(ctx, chatParams(model))
-	defer stream.Close()
+	defer func() { _ = stream.Close() }()
 	var answer openai.ChatCompletionAccumulator
 	for stream.Next() {
 		if !answer.AddChunk(stream.Current()) {
@@ -105,7 +105,7 @@ func (c caller) openAIResponses(ctx context.Context, model string) (string, erro
 
 func (c caller) openAIResponsesStream(ctx context.Context, model string) (text string, _ error) {
 	stream := c.openAI().Responses.NewStreaming(ctx, responseParams(model))
-	defer stream.Close()
+	defer func() { _ = stream.Close() }()
 	for stream.Next() {
 		if event := stream.Current(); event.Type == "response.output_text.delta" {
 			text += event.AsResponseOutputTextDelta().Delta
@@ -139,7 +139,7 @@ func (c caller) anthropic(ctx context.Context, model string) (string, error) {
 func (c caller) anthropicStream(ctx context.Context, model string) (string, error) {
 	client := sdks.NewAnthropic(c.stack, c.url, testKey)
 	stream := client.Messages.NewStreaming(ctx, messageParams(model))
-	defer stream.Close()
+	defer func() { _ = stream.Close() }()
 	var answer anthropic.Message
 	for stream.Next() {
 		if err := answer.Accumulate(stream.Current()); err != nil {
@@ -192,7 +192,7 @@ func (c caller) goOpenAIStream(ctx context.Context, model string) (text string, 
 	if err != nil {
 		return "", err
 	}
-	defer stream.Close()
+	defer func() { _ = stream.Close() }()
 	for {
 		chunk, err := stream.Recv()
 		if errors.Is(err, io.EOF) {
