@@ -309,3 +309,11 @@ func TestLastResortIsNotKept(t *testing.T) {
 		do(rt, order(ctx, "1")).want(t, "answer 2")
 	}
 }
+
+// An access key's id is no secret, so it must not be enough to get another call's answer.
+func TestSignaturesOfOneSignerDoNotShareAnAnswer(t *testing.T) {
+	rt := idem.NewDedupe(idem.DedupeConfig{}).Wrap(new(upstream))
+	const signed = "AWS4-HMAC-SHA256 Credential=alice/20261226, Signature="
+	do(rt, order(t.Context(), "1", "Authorization", signed+"true")).want(t, "answer 1")
+	do(rt, order(t.Context(), "1", "Authorization", signed+"other")).want(t, "answer 2")
+}

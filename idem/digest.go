@@ -69,8 +69,13 @@ func hostDigest(req *http.Request) digest {
 func (r *rules) callerDigest(req *http.Request) digest {
 	f := make(fields, 0, 256).add(transport.Tenant(req.Context()))
 	req = withCanonicalHeader(req)
+	for _, value := range req.Header["Authorization"] { // whole, since anyone can name a signer
+		f = f.add("Authorization", value)
+	}
 	for place, value := range transport.Credentials(req) {
-		f = f.add(place, value)
+		if place != "Authorization" {
+			f = f.add(place, value)
+		}
 	}
 	for _, name := range r.vary {
 		for _, value := range req.Header[name] {

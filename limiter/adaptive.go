@@ -103,6 +103,10 @@ func (t *adaptiveTransport) sendPaced(req *http.Request, gate layer.Gate, acct *
 	return resp, nil
 }
 
+func accountKey(req *http.Request) keyed.Key {
+	return keyed.Key{Name: transport.ByHost(req), Scope: transport.Scope(req.Context()), Credential: keyed.Credential(req)}
+}
+
 // hearUnpaced takes in the answer to a call that left before anything was known of its account. The
 // account is opened if the answer signals a limit.
 func (a *Adaptive) hearUnpaced(req *http.Request, resp *http.Response) {

@@ -118,7 +118,7 @@ func (t *concurrencyTransport) RoundTripGated(req *http.Request, gate layer.Gate
 	answered := false
 	defer func() {
 		if !answered { // an error or a panic
-			pool.release(cost)
+			pool.GiveBack(cost)
 		}
 	}()
 	resp, err := t.SendGated(req, gate)
@@ -146,7 +146,7 @@ type slotPool struct {
 func (c *Concurrency) initPool(key keyed.Key, p *slotPool) {
 	p.size = &c.maxInFlight
 	p.Source, p.Limits, p.Key = p, &c.limits, key.Name
-	p.releaseOne = func(error) { p.release(1) }
+	p.releaseOne = func(error) { p.GiveBack(1) }
 }
 
 func (p *slotPool) free() float64 { return float64(p.size.Load()) - p.held }
@@ -166,7 +166,8 @@ func (p *slotPool) Forecast(_ time.Time, ahead, cost float64) queue.Forecast {
 	return queue.Forecast{Likely: time.Duration(likely), Never: cost > float64(p.size.Load())}
 }
 
-func (p *slotPool) release(cost float64) {
+// GiveBack implements queue.Holder.
+func (p *slotPool) GiveBack(cost float64) {
 	p.Lock()
 	defer p.Unlock()
 	p.held -= cost
@@ -193,18 +194,18 @@ func (p *slotPool) releaseAtEnd(req *http.Request, resp *http.Response, cost flo
 	cancellable := ctx.Done() != nil && resp.Body != http.NoBody && resp.StatusCode != http.StatusSwitchingProtocols
 	switch {
 	case resp.ProtoMajor >= 2 && (resp.ContentLength == 0 || req.Method == http.MethodHead):
-		p.release(cost) // only HTTP/1 marks these with NoBody, and callers often leave them unclosed
+		p.GiveBack(cost) // only HTTP/1 marks these with NoBody, and callers often leave them unclosed
 	case cancellable:
-		stop := context.AfterFunc(ctx, func() { p.release(cost) })
+		stop := context.AfterFunc(ctx, func() { p.GiveBack(cost) })
 		respbody.OnEnd(resp, func(error) {
 			if stop() {
-				p.release(cost)
+				p.GiveBack(cost)
 			}
 		})
 	case cost == 1:
 		respbody.OnEnd(resp, p.releaseOne)
 	default:
-		respbody.OnEnd(resp, func(error) { p.release(cost) })
+		respbody.OnEnd(resp, func(error) { p.GiveBack(cost) })
 	}
 }
 

@@ -202,3 +202,21 @@ func TestAnAnswerWithNoBodyHoldsNoSlotOverEitherProtocol(t *testing.T) {
 		server.Close()
 	}
 }
+
+func TestConcurrencyFreesASlotWhenAnObserverPanics(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := limiter.NewConcurrency(limiter.ConcurrencyConfig{MaxInFlight: 1})
+		rt := l.Wrap(answersWithBody)
+		resp, err := rt.RoundTrip(apiRequest(t.Context()))
+		if err != nil {
+			t.Fatal(err)
+		}
+		time.AfterFunc(time.Second, func() { resp.Body.Close() })
+		defer func() {
+			if panicked, s := recover() != nil, l.Snapshot()[0]; !panicked || s.InFlight != 0 {
+				t.Errorf("panicked: %v; the state is %+v, want nothing in flight", panicked, s)
+			}
+		}()
+		_, _ = rt.RoundTrip(apiRequest(transport.WithObservers(t.Context(), panicsAt(transport.EventQueued))))
+	})
+}

@@ -13,8 +13,8 @@ import (
 // goroutines at once.
 type Dialect func(http.Header) (Quota, bool)
 
-// Quota is what a response says of one limit. Only Remaining is required. A Quota whose Remaining is
-// negative or absurd is ignored.
+// Quota is what a response says of one limit. It needs Remaining, and a Limit or a Reset. A Quota
+// whose Remaining is negative or absurd is ignored.
 type Quota struct {
 	// Name tells apart limits that hold at once.
 	Name string

@@ -33,7 +33,7 @@ func (f *fleet) newCaller(keyed.Key) *caller {
 
 // callerOf returns the caller of req, which is kept until release is called.
 func (f *fleet) callerOf(req *http.Request) (c *caller, release func()) {
-	key := keyed.Key{Name: transport.ByHost(req), Scope: transport.Scope(req.Context()), Credential: keyed.Credential(req)}
+	key := accountKey(req)
 	if entry := f.callers.Acquire(key); entry != nil {
 		c, release = entry.Value, entry.Release
 	} else { // the store still knows its pause

@@ -104,6 +104,14 @@ func (b *budget) Take(now time.Time, cost float64, queued bool) time.Duration {
 	return 0
 }
 
+// GiveBack implements [queue.Holder].
+func (b *budget) GiveBack(cost float64) {
+	b.Lock()
+	defer b.Unlock()
+	b.held = max(0, b.held-cost)
+	b.Wake()
+}
+
 // Forecast implements [queue.Source].
 func (b *budget) Forecast(now time.Time, ahead, cost float64) queue.Forecast {
 	f := queue.Forecast{Service: b.service.allowance()}

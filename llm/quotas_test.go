@@ -157,6 +157,25 @@ func TestEachModelAndCredentialHasItsOwnQuota(t *testing.T) {
 	})
 }
 
+func TestTokensComeBackWhenAnObserverPanics(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := limited(llm.Quota{Tokens: 100})
+		cfg.Estimate = func(string, []byte) int { return 100 }
+		stack, _ := scripted(cfg, used(100, 0))
+		call := func(observers ...transport.Observer) testkit.Result {
+			return testkit.Do(stack, request(transport.WithObservers(t.Context(), observers...), chatURL, `{"model":"a"}`))
+		}
+		call().Want(t, http.StatusOK, usage(100, 0))
+		defer func() {
+			if recover() == nil {
+				t.Error("the call did not queue")
+			}
+			call().Want(t, http.StatusOK, usage(100, 0))
+		}()
+		call(transport.ObserverFunc(func(context.Context, transport.Event) { panic("a faulty observer") }))
+	})
+}
+
 func TestTokensComeBackFromACallThatALaterLayerRefuses(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cfg := limited(llm.Quota{Tokens: 6000})

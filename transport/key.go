@@ -49,7 +49,8 @@ var credentialHeaders = [...]string{
 //   - the URL's userinfo, under "@";
 //   - the query parameters key, api_key, apikey and access_token, under those names and still escaped.
 //
-// Hash the values before they become part of a key.
+// Of an AWS or OAuth 1 signature, which differs from call to call, it yields only the parts that name
+// the signer. Hash the values before they become part of a key.
 func Credentials(req *http.Request) iter.Seq2[string, string] {
 	return func(yield func(place, value string) bool) { eachCredential(req, yield) }
 }
@@ -57,7 +58,7 @@ func Credentials(req *http.Request) iter.Seq2[string, string] {
 func eachCredential(req *http.Request, yield func(place, value string) bool) {
 	for _, name := range credentialHeaders {
 		for _, value := range req.Header[name] {
-			if !yield(name, value) {
+			if !eachSigner(name, value, yield) {
 				return
 			}
 		}
@@ -73,4 +74,25 @@ func eachCredential(req *http.Request, yield func(place, value string) bool) {
 			}
 		}
 	}
+}
+
+// eachSigner yields the parts of a signature that say who made it, or else the whole value.
+func eachSigner(place, value string, yield func(place, value string) bool) bool {
+	scheme, params, _ := strings.Cut(value, " ")
+	if scheme != "OAuth" && !strings.HasPrefix(scheme, "AWS4-") {
+		return yield(place, value)
+	}
+	named := false
+	for param := range strings.SplitSeq(params, ",") {
+		switch name, signer, _ := strings.Cut(strings.TrimSpace(param), "="); name {
+		case "Credential":
+			signer, _, _ = strings.Cut(signer, "/")
+			fallthrough
+		case "oauth_consumer_key", "oauth_token":
+			if named = true; !yield(place, signer) {
+				return false
+			}
+		}
+	}
+	return named || yield(place, value)
 }

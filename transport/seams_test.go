@@ -101,6 +101,21 @@ func TestByCredential(t *testing.T) {
 	}
 }
 
+func TestByCredentialKnowsASignerWhateverTheSignature(t *testing.T) {
+	for _, format := range []string{
+		"AWS4-HMAC-SHA256 Credential=%s/20261226/us-east-1/bedrock/aws4_request, SignedHeaders=host, Signature=%x",
+		`OAuth oauth_consumer_key="app",oauth_token="%s", oauth_nonce="%[2]x", oauth_signature="%[2]x"`,
+		"OAuth %[1]s",
+	} {
+		key := func(signer string, nonce int) string {
+			return transport.ByCredential(kit.Request(t.Context(), "GET", url, nil, "Authorization", fmt.Sprintf(format, signer, nonce)))
+		}
+		if first := key("alice", 1); first != key("alice", 2) || first == key("bob", 1) {
+			t.Errorf("%q is not keyed by its signer", format)
+		}
+	}
+}
+
 func TestEmitFillsInTheCall(t *testing.T) {
 	events := new(kit.Events)
 	ctx := transport.WithScope(transport.WithScope(transport.WithTenant(t.Context(), "shop"), "eu"), "model")

@@ -42,6 +42,12 @@ type Source interface {
 	Forecast(now time.Time, ahead, cost float64) Forecast
 }
 
+// Holder is a Source whose units do not come back by themselves.
+type Holder interface {
+	// GiveBack undoes a Take. It runs outside the queue's lock.
+	GiveBack(cost float64)
+}
+
 // Forecast is what a Source can tell of a wait.
 type Forecast struct {
 	// Certain is a wait that cannot turn out shorter. A caller who cannot spare it is refused at once.
@@ -157,9 +163,16 @@ func (q *Queue) AdmitFrom(source Source, req *http.Request, cost float64, gate l
 	if s.slept && s.now.After(now) {
 		admission.Waited = s.now.Sub(now)
 		layer.Waited(ctx, admission.Waited)
+		holder, held := source.(Holder)
+		defer func() {
+			if held && err == nil { // an observer has panicked
+				holder.GiveBack(cost)
+			}
+		}()
 		transport.Emit(req, transport.Event{
 			Kind: transport.EventQueued, Layer: q.Limits.Layer, Key: q.Key, Duration: admission.Waited, Queued: stillQueued,
 		})
+		held = false
 	}
 	if err != nil {
 		return admission, turnAway(req, err)
