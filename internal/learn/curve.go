@@ -21,6 +21,7 @@ const (
 // for one cycle of sends, and then climbs ever faster, in case the quota has been raised.
 type curve struct {
 	estimate float64 // calls a second; 0 if there is none yet
+	measured float64 // the rate of admitted calls from which it was made
 	cycle    float64
 	climbed  float64 // sends along it
 }

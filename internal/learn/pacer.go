@@ -13,6 +13,9 @@ const (
 	// deepestCut is the least share of an estimate that one refusal leaves. A slow replica measures
 	// few calls, and would otherwise lose most of its rate whenever a fast one overshot.
 	deepestCut = 0.85
+	// It takes sends to climb the curve, so a replica that is pushed below one call a second would stay
+	// there. While its measurements sink, which a lone client's do not, each second of them adds lift.
+	sinking, lift = 0.95, 0.006
 	// longestHold bounds the rest between tries at a server that refuses everything.
 	longestHold seconds = 8
 	// catchUp lets a fast pace make up for timers that fire late.
@@ -171,9 +174,13 @@ func (p *pacer) slowDown(r refusal) {
 	// Nor is it known whether it banked our idle time, so that leaves a range.
 	busy := max(elapsed-(p.last.idle-p.base.idle), instant)
 	measured := min(max(cmp.Or(p.curve.estimate, firstRate), p.admitted()/elapsed), p.admitted()/busy)
-	measured = max(measured, p.curveBefore.estimate*math.Pow(deepestCut, p.refused-p.refusedBefore))
+	estimate := max(measured, p.curveBefore.estimate*math.Pow(deepestCut, p.refused-p.refusedBefore))
+	if measured < sinking*p.curveBefore.measured {
+		estimate += lift * max(0, 1-estimate) * min(busy, 60)
+	}
 
-	p.curve = p.curveBefore.next(measured, p.admitted(), r.took, r.pause)
+	p.curve = p.curveBefore.next(estimate, p.admitted(), r.took, r.pause)
+	p.curve.measured = measured
 	if r.pause == 0 {
 		p.next += 1 / p.curve.rate()
 	}

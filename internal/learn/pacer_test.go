@@ -126,6 +126,26 @@ func TestPacerFindsARateAndFollowsIt(t *testing.T) {
 	}
 }
 
+// Where faster replicas keep a bucket empty, a slow one is refused often, however slowly it sends.
+func TestPacerDoesNotStarveAmongFasterReplicas(t *testing.T) {
+	c, calls := newClient(), 0
+	crowded := func() bool { calls++; return calls%3 != 0 }
+	c.press(20*time.Minute, crowded)
+	if passed, _ := c.press(10*time.Minute, crowded); passed < 30 {
+		t.Errorf("%v calls passed in ten minutes", passed)
+	}
+}
+
+func TestPacerFindsAQuotaOfAFewCallsAMinute(t *testing.T) {
+	c := newClient()
+	server := c.bucketOf(0.1)
+	c.press(10*time.Minute, server)
+	passed, refused := c.press(10*time.Minute, server)
+	if passed < 54 || refused > 15 {
+		t.Errorf("of a quota of 60, %v passed and %v were refused", passed, refused)
+	}
+}
+
 func TestPacerKnocksEverLessOftenAtAShutDoor(t *testing.T) {
 	c := newClient()
 	_, refused := c.press(80*sec, func() bool { return false })
