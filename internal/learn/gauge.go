@@ -192,7 +192,11 @@ func (g *gauge) measureCharge(s *sample) {
 		return
 	}
 	drained, sends := last.remaining-s.Remaining+s.refilled-last.refilled, float64(s.seq-last.seq)
-	if full := s.Remaining+1 >= g.tank.size; full && !g.weighted {
+	brim := g.tank.size
+	if g.shape == quota.Bucket { // so near the top, some of the refill may have overflowed
+		brim *= 0.99
+	}
+	if full := s.Remaining+1 >= brim; full && !g.weighted {
 		drained = min(drained, sends) // whoever else is there, they take nothing from us
 	}
 	g.charge.add(drained, sends, s.near, s.sent-last.sent, g.latency)

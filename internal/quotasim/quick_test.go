@@ -52,3 +52,22 @@ func TestReplicasDoNotStampedeAShallowBucket(t *testing.T) {
 		}
 	}
 }
+
+// While a bucket is nearly full its refill overflows, which can pass for what strangers spend. A client
+// that believed in them would leave them a reserve.
+func TestALoneClientSpendsADeepBucketWhole(t *testing.T) {
+	for seed := range uint64(12) {
+		w := &world{
+			seed: seed, voice: bucketVoices[2], replicas: 1, trip: 0.01, work: 0.3, length: 12, deadline: 1,
+			routes: []route{{name: "orders", plan: plan{rate: 100, span: 60}, offered: func(now seconds) float64 {
+				if now < 4 {
+					return 40
+				}
+				return 1000
+			}}},
+		}
+		if o := w.play(t); o.goodput < 0.99 {
+			t.Errorf("%v: %v", o, w)
+		}
+	}
+}
