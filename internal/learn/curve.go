@@ -13,8 +13,8 @@ const (
 	risen = 1.3
 	// A cycle's sends, which are the price of one refusal, are at least shortestCycle. Once the
 	// estimate has settled they are cycleAtOne at one call a second, and last at least cycleTime.
-	shortestCycle, cycleAtOne         = 6, 20
-	cycleTime                 seconds = 3.5
+	shortestCycle, cycleAtOne         = 6, 25
+	cycleTime                 seconds = 2.5
 )
 
 // curve is the rate from one refusal to the next. It starts just below the estimate, stays near it
@@ -35,7 +35,8 @@ func (c *curve) rate() float64 {
 	}
 	x := 2*c.climbed/c.cycle - 1
 	steep := max(0, x) / 2
-	return c.estimate * (1 + margin*x + steep*steep*steep)
+	overdue := max(0, x-0.8) // by then an unchanged quota would have refused a call
+	return c.estimate * (1 + margin*x + steep*steep*steep + overdue*overdue)
 }
 
 // climb moves on by one send. Far up the curve a send counts for less, or the rate would run away
@@ -54,7 +55,7 @@ func (c curve) next(estimate, admitted float64, took, pause seconds) curve {
 	estimate = max(estimate, leastRate)
 	// A slow client has the shorter cycle, and so gains on a fast one that shares its quota. A pause
 	// makes a refusal dearer.
-	settled := max(cycleAtOne*math.Pow(estimate, 0.7), estimate*cycleTime*min(max(1, pause), 60))
+	settled := max(cycleAtOne*math.Pow(estimate, 0.45), estimate*cycleTime*min(max(1, pause), 60))
 	// After a rise the estimate is a mean over the climb, and so likely to be too low.
 	if c.estimate > 0 && estimate > risen*c.estimate {
 		settled /= 4

@@ -7,7 +7,7 @@ import (
 )
 
 func TestCurveStaysNearItsEstimateAndThenClimbs(t *testing.T) {
-	for climbed, want := range map[float64]float64{0: 98, 100: 100, 200: 114.5, 300: 204} {
+	for climbed, want := range map[float64]float64{0: 98, 100: 100, 200: 118.5, 300: 348} {
 		c := curve{estimate: 100, cycle: 200, climbed: climbed}
 		expectNear(t, "the rate", c.rate(), want, 1e-9)
 	}
