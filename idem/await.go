@@ -162,11 +162,9 @@ func (c *call) look() finding {
 	return c.claim(held)
 }
 
-// loadError does not take the caller's deadline for an outage, in which the call might be sent. A store
-// that sets that deadline on a socket can fail just before the context ends.
+// loadError does not take the caller's deadline for an outage, in which the call might be sent.
 func (c *call) loadError(err error) error {
-	ctx := c.req.Context()
-	if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) {
+	if ctx := c.req.Context(); layer.PastDeadline(ctx) {
 		return cmp.Or(context.Cause(ctx), context.DeadlineExceeded)
 	}
 	return c.storeError(err)

@@ -114,12 +114,7 @@ func (c *call) sendIfWanted(next http.RoundTripper) (*http.Response, error) {
 	return resp, err
 }
 
-// endedBy reports whether err is the cause with which the call's context ended. That can be any error,
-// and says nothing of this call: an errgroup cancels all its calls with the error of one.
-func (c *call) endedBy(err error) bool {
-	cause := context.Cause(c.req.Context())
-	return cause != nil && errors.Is(err, cause)
-}
+func (c *call) endedBy(err error) bool { return layer.EndedBy(c.req.Context(), err) }
 
 // fail ends a call that is not sent. Its outcome speaks for its duplicates too, since a caller who
 // heard that nothing had run would try again under a new id.

@@ -111,11 +111,7 @@ func (f *fleet) note(req *http.Request, asked time.Time, err error) {
 	}
 }
 
-// isOver goes by the clock too, since a store that sets the deadline on a socket can fail before ctx ends.
-func isOver(ctx context.Context) bool {
-	deadline, ok := ctx.Deadline()
-	return ctx.Err() != nil || ok && !time.Now().Before(deadline)
-}
+func isOver(ctx context.Context) bool { return ctx.Err() != nil || layer.PastDeadline(ctx) }
 
 // sharers is the number of processes between which the rate is divided in an outage.
 func (f *fleet) sharers() float64 {

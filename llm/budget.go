@@ -108,7 +108,12 @@ func (b *budget) Take(now time.Time, cost float64, queued bool) time.Duration {
 func (b *budget) GiveBack(cost float64) {
 	b.Lock()
 	defer b.Unlock()
-	b.held = max(0, b.held-cost)
+	b.letGo(cost)
+}
+
+// letGo needs the lock.
+func (b *budget) letGo(cost float64) {
+	b.held = max(0, b.held-cost) // rounding must not make it negative
 	b.Wake()
 }
 

@@ -100,13 +100,8 @@ func (c *claim) dropUnlessSent() {
 	if !c.sentAt.IsZero() {
 		return
 	}
-	c.each(func(s *stake, _ time.Time) { s.letGo() })
+	c.each(func(s *stake, _ time.Time) { s.letGo(s.cost) })
 	c.account.Release()
-}
-
-func (s *stake) letGo() {
-	s.held = max(0, s.held-s.cost) // rounding must not make it negative
-	s.Wake()
 }
 
 func (c *claim) send() {
@@ -115,7 +110,7 @@ func (c *claim) send() {
 	}
 	c.sentAt = time.Now()
 	c.each(func(s *stake, now time.Time) {
-		s.letGo()
+		s.letGo(s.cost)
 		s.inFlight += s.cost
 		s.bucket.Add(now, -s.cost)
 		if m := s.mirror; m != nil {

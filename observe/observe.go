@@ -84,7 +84,7 @@ func (o *observed) RoundTrip(req *http.Request) (*http.Response, error) {
 // withEnding adds how ctx ended to an error that is only its cause, as net/http returns over HTTP/1.
 // A shutdown, or the failure of another call in a group, is then not taken for the server's.
 func withEnding(ctx context.Context, err error) error {
-	if err == nil || !errors.Is(err, context.Cause(ctx)) || errors.Is(err, ctx.Err()) {
+	if err == nil || !layer.EndedBy(ctx, err) || errors.Is(err, ctx.Err()) {
 		return err
 	}
 	if limit := new(transport.TimeoutError); errors.As(err, &limit) {

@@ -3,6 +3,7 @@ package layer
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/steady/steady/transport"
 )
@@ -16,6 +17,20 @@ func Cause(ctx context.Context) error {
 		return ctx.Err()
 	}
 	return cause
+}
+
+// EndedBy reports whether err is the cause with which ctx ended. That can be any error, and says
+// nothing of the call that returned it.
+func EndedBy(ctx context.Context, err error) bool {
+	cause := context.Cause(ctx)
+	return cause != nil && errors.Is(err, cause)
+}
+
+// PastDeadline goes by the clock, since a store that sets the deadline on a socket can fail just
+// before ctx ends.
+func PastDeadline(ctx context.Context) bool {
+	deadline, ok := ctx.Deadline()
+	return ok && !time.Now().Before(deadline)
 }
 
 // TimedOut reports whether ctx ended because its own time ran out, and not another call's.

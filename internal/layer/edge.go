@@ -2,7 +2,6 @@ package layer
 
 import (
 	"context"
-	"errors"
 	"io"
 	"net/http"
 
@@ -17,10 +16,10 @@ func (e *edge) RoundTrip(req *http.Request) (*http.Response, error) {
 	ctx := req.Context()
 	resp, err := e.Next.RoundTrip(req)
 	if err != nil {
-		err = ownError(ctx, err)
-		outcome := transport.OutcomeOf(nil, err)
-		outcome.MayHaveRun = outcome.MayHaveRun || FollowsWrite(req)
-		return outcome.Record(nil, err)
+		if err = ownError(ctx, err); FollowsWrite(req) {
+			return transport.Outcome{Attempts: transport.OutcomeOf(nil, err).Attempts, MayHaveRun: true}.Record(nil, err)
+		}
+		return nil, err
 	}
 	if ctx.Done() != nil && (!IsRead(req) || FollowsWrite(req)) && isStillComing(resp) {
 		resp.Body = &edgeBody{resp.Body, ctx}
@@ -49,7 +48,7 @@ func (b *edgeBody) Read(p []byte) (int, error) {
 // ownError holds err to the rule of Cause. Over HTTP/1, net/http gives the cause of a cancelled context
 // as its error.
 func ownError(ctx context.Context, err error) error {
-	if cause := context.Cause(ctx); cause != nil && errors.Is(err, cause) && isAnotherCalls(cause) {
+	if EndedBy(ctx, err) && isAnotherCalls(context.Cause(ctx)) {
 		return ctx.Err()
 	}
 	return err
