@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/steady/steady/internal/check"
+	"github.com/steady/steady/internal/endpoint"
 	"github.com/steady/steady/internal/keyed"
 	"github.com/steady/steady/internal/layer"
 	"github.com/steady/steady/internal/learn"
@@ -81,9 +82,9 @@ func (t *adaptiveTransport) RoundTripGated(req *http.Request, gate layer.Gate) (
 }
 
 func (t *adaptiveTransport) sendPaced(req *http.Request, gate layer.Gate, acct *account) (*http.Response, error) {
-	endpoint := learn.EndpointOf(req.Method, req.URL.Path)
-	track := acct.trackOf(endpoint)
-	call := newPacedCall(endpoint, track)
+	id := endpoint.Of(req.Method, req.URL.Path)
+	track := acct.trackOf(id)
+	call := newPacedCall(id, track)
 	defer call.release()
 	admission, err := track.AdmitFrom(call, req, 1, gate)
 	if err != nil {
@@ -121,7 +122,7 @@ func (a *Adaptive) hearUnpaced(req *http.Request, resp *http.Response) {
 	}
 	if entry != nil {
 		defer entry.Release()
-		entry.Value.hear(req, &pacedCall{endpoint: learn.EndpointOf(req.Method, req.URL.Path)}, &heard)
+		entry.Value.hear(req, &pacedCall{endpoint: endpoint.Of(req.Method, req.URL.Path)}, &heard)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/steady/steady/internal/endpoint"
 	"github.com/steady/steady/internal/keyed"
 	"github.com/steady/steady/internal/learn"
 	"github.com/steady/steady/transport"
@@ -31,7 +32,7 @@ func (a *Adaptive) newAccount(key keyed.Key) *account {
 	return &account{adaptive: a, shared: newTrack(&a.limits, key.String())}
 }
 
-func (c *account) trackOf(e learn.Endpoint) *track {
+func (c *account) trackOf(e endpoint.ID) *track {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.track(c.scopes.GroupOf(e))

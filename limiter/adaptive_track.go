@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/steady/steady/internal/endpoint"
 	"github.com/steady/steady/internal/learn"
 	"github.com/steady/steady/internal/queue"
 	"github.com/steady/steady/transport"
@@ -29,7 +30,7 @@ func newTrack(limits *queue.Limits, key string) *track {
 // pacedCall is a call from its arrival to its answer. It is its own [queue.Source], so that it has its
 // ticket from the moment of admission, and can give that back even if an observer then panics.
 type pacedCall struct {
-	endpoint learn.Endpoint
+	endpoint endpoint.ID
 	queuesAt *track
 	track    *track // that admitted it; nil if none did, or once that has been told of its end
 	ticket   learn.Ticket
@@ -37,7 +38,7 @@ type pacedCall struct {
 
 var pacedCalls = sync.Pool{New: func() any { return new(pacedCall) }}
 
-func newPacedCall(e learn.Endpoint, t *track) *pacedCall {
+func newPacedCall(e endpoint.ID, t *track) *pacedCall {
 	c := pacedCalls.Get().(*pacedCall)
 	c.endpoint, c.queuesAt = e, t
 	return c

@@ -3,6 +3,8 @@ package learn
 import (
 	"strconv"
 	"strings"
+
+	"github.com/steady/steady/internal/endpoint"
 )
 
 const (
@@ -26,7 +28,7 @@ type Group struct {
 }
 
 // of returns the part of g that counts the calls to e.
-func (g Group) of(e Endpoint) Group {
+func (g Group) of(e endpoint.ID) Group {
 	if g.perOwner {
 		g.owner = e.Owner
 	}
@@ -78,9 +80,9 @@ type family struct {
 }
 
 // GroupOf returns the group in which a call to e should queue.
-func (s *Scopes) GroupOf(e Endpoint) Group { return s.groupOfRoute(e).of(e) }
+func (s *Scopes) GroupOf(e endpoint.ID) Group { return s.groupOfRoute(e).of(e) }
 
-func (s *Scopes) groupOfRoute(e Endpoint) Group {
+func (s *Scopes) groupOfRoute(e endpoint.ID) Group {
 	if r := s.routes[e.Route]; r != nil {
 		return r.group
 	}
@@ -92,7 +94,7 @@ func (s *Scopes) groupOfRoute(e Endpoint) Group {
 
 // Place returns the group that an answer from e is about, and moves e there. differs is asked, if it
 // matters, whether the answer's count cannot be the shared group's.
-func (s *Scopes) Place(e Endpoint, a *Answer, differs func() bool) Group {
+func (s *Scopes) Place(e endpoint.ID, a *Answer, differs func() bool) Group {
 	was := s.groupOfRoute(e)
 	r := s.routes[e.Route]
 	if r == nil {
@@ -113,7 +115,7 @@ func (s *Scopes) Place(e Endpoint, a *Answer, differs func() bool) Group {
 	return r.group.of(e)
 }
 
-func (s *Scopes) judge(e Endpoint, r *route, a *Answer, differs func() bool) Group {
+func (s *Scopes) judge(e endpoint.ID, r *route, a *Answer, differs func() bool) Group {
 	kind := r.group.kind
 	if len(a.Readings) > 0 {
 		first := &a.Readings[0]
@@ -149,7 +151,7 @@ func (s *Scopes) part() Group {
 	return Group{kind: apart, number: s.parted}
 }
 
-func (s *Scopes) count(e Endpoint, r *route, a *Answer) {
+func (s *Scopes) count(e endpoint.ID, r *route, a *Answer) {
 	if len(a.Readings) > 0 {
 		s.reader, s.limit, r.passed = e.Route, a.Readings[0].Limit, 0
 	}
@@ -166,7 +168,7 @@ func (s *Scopes) count(e Endpoint, r *route, a *Answer) {
 func (s *Scopes) Burst() { s.bursts++ }
 
 // join counts e towards its family's group, if that is one which the headers show.
-func (s *Scopes) join(e Endpoint, group Group) {
+func (s *Scopes) join(e endpoint.ID, group Group) {
 	if group.kind != named && group.kind != byLimit {
 		return
 	}

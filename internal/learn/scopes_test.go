@@ -5,12 +5,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/steady/steady/internal/endpoint"
 	"github.com/steady/steady/internal/quota"
 )
 
-func endpoint(line string) Endpoint {
+func endpointOf(line string) endpoint.ID {
 	method, path, _ := strings.Cut(line, " ")
-	return EndpointOf(method, path)
+	return endpoint.Of(method, path)
 }
 
 func TestEndpointOf(t *testing.T) {
@@ -25,7 +26,7 @@ func TestEndpointOf(t *testing.T) {
 		{"GET /api/v3/repos/go/tools", "GET /repos/rust/cargo", false, true},
 		{"GET /api/v3/repos", "GET /api/v3/search", false, false},
 	} {
-		a, b := endpoint(c.a), endpoint(c.b)
+		a, b := endpointOf(c.a), endpointOf(c.b)
 		if route, family := a.Route == b.Route, a.Family == b.Family; route != c.route || family != c.family {
 			t.Errorf("%s and %s: same route %t, same family %t", c.a, c.b, route, family)
 		}
@@ -73,12 +74,12 @@ func TestScopesSplitOnlyOnEvidence(t *testing.T) {
 		var s Scopes
 		for _, n := range c.history {
 			for range n.times {
-				if s.Place(endpoint(n.line), &n.answer, func() bool { return n.differs }) == (Group{}) && n.answer.Refused {
+				if s.Place(endpointOf(n.line), &n.answer, func() bool { return n.differs }) == (Group{}) && n.answer.Refused {
 					s.Burst()
 				}
 			}
 		}
-		if got := s.GroupOf(endpoint("GET /b/c")).String(); got != c.groupOfB {
+		if got := s.GroupOf(endpointOf("GET /b/c")).String(); got != c.groupOfB {
 			t.Errorf("%s: the group is %q, want %q", name, got, c.groupOfB)
 		}
 	}
@@ -87,7 +88,7 @@ func TestScopesSplitOnlyOnEvidence(t *testing.T) {
 func TestScopesAreBounded(t *testing.T) {
 	var s Scopes
 	for i := range uint64(10 * maxRoutes) {
-		s.Place(Endpoint{Route: i, Family: i}, &Answer{Readings: []quota.Reading{{Resource: fmt.Sprint(i)}}}, nil)
+		s.Place(endpoint.ID{Route: i, Family: i}, &Answer{Readings: []quota.Reading{{Resource: fmt.Sprint(i)}}}, nil)
 	}
 	if len(s.routes) > maxRoutes || len(s.families) > maxRoutes {
 		t.Errorf("it keeps %d routes and %d families", len(s.routes), len(s.families))

@@ -1,12 +1,13 @@
-package learn
+// Package endpoint says which calls to one host are alike, for every layer that keeps state about them.
+package endpoint
 
 import (
 	"hash/maphash"
 	"strings"
 )
 
-// Endpoint stands for a method and a path, with the ids in the path left out.
-type Endpoint struct {
+// ID stands for a method and a path, with the ids in the path left out.
+type ID struct {
 	// Route covers the method and the whole path.
 	Route uint64
 	// Family covers the first telling segment, such as "repos". It groups the paths whose ids are
@@ -18,9 +19,9 @@ type Endpoint struct {
 
 var seed = maphash.MakeSeed()
 
-// EndpointOf returns the Endpoint of a request.
-func EndpointOf(method, path string) Endpoint {
-	e := Endpoint{Route: maphash.String(seed, method)}
+// Of returns the ID of a request.
+func Of(method, path string) ID {
+	e := ID{Route: maphash.String(seed, method)}
 	ownerIsNext := false
 	for segment := range strings.SplitSeq(path, "/") {
 		var sum uint64
