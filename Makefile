@@ -1,4 +1,5 @@
-MODULES  := . lab
+QUICK    := . lab
+MODULES  := $(QUICK) lab/field
 GOLANGCI := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 APIDIFF  := golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
 MODULE   := github.com/steady/steady
@@ -7,12 +8,17 @@ BASELINE := .ci/api.export
 # The race detector needs cgo, which Go turns off where there is no C compiler.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
-.PHONY: test lint vet api api-baseline figures
+.PHONY: test test-slow lint vet api api-baseline figures
 
 test:
-	@for module in $(MODULES); do go test -C $$module $(RACE) -timeout 30m $(TESTFLAGS) ./... || exit 1; done
+	@for module in $(QUICK); do go test -C $$module $(RACE) -timeout 30m $(TESTFLAGS) ./... || exit 1; done
 	@command -v redis-server >/dev/null || echo "Skipped the Redis tests: put redis-server on the PATH (apt-get install redis-server, brew install redis) and run make test again."
 	@command -v promtool >/dev/null || echo "Skipped the alert and dashboard tests: put promtool on the PATH (apt-get install prometheus, brew install prometheus) and run make test again."
+
+# Heavy SDKs against real servers. The race detector is off, since it would compile them all again.
+test-slow:
+	go test -C lab/field -p 1 -timeout 30m $(TESTFLAGS) ./...
+	@for program in nginx prometheus etcd kube-apiserver weed; do command -v $$program >/dev/null || echo "Skipped the tests that need $$program: .ci/run shows how to install it."; done
 
 lint:
 	GOBIN=$(CURDIR)/bin go install $(GOLANGCI)

@@ -11,13 +11,14 @@ permissions:
 jobs:
   checks:
     runs-on: ubuntu-latest
-    timeout-minutes: 60
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-go@v6
         with:
           go-version: "1.26" # the linter and the API baseline are tied to a release
           cache-dependency-path: "**/go.sum"
+      - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run
 
   # The library reads net/http's errors by their text, so both ends of its range of Go are tested.
