@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/steady/steady/internal/check"
-	"github.com/steady/steady/internal/reqbody"
 )
 
 // Config sets up a [Retrier]. The zero value is ready to use.
@@ -35,8 +34,8 @@ type Config struct {
 	MaxWait time.Duration
 	// MaxQueue is how many calls to one host may be asleep in a backoff. The default is 10,000.
 	MaxQueue int
-	// MaxBody is how many bytes are recorded of a request body that has no GetBody. A longer body is
-	// sent once. The default is 4 MiB.
+	// MaxBody is how many bytes are recorded of a request body that has no GetBody and cannot seek. A
+	// longer body is sent once. The default is 4 MiB, or 16 MiB if the request states its length.
 	MaxBody int64
 	// MaxKeys is how many hosts have a budget of their own; the rest share one. The default is 131,072.
 	MaxKeys int
@@ -77,7 +76,6 @@ func (c Config) withDefaults() Config {
 	c.MinBackoff = cmp.Or(c.MinBackoff, min(defaultMinBackoff, c.MaxBackoff))
 	c.Budget = c.Budget.or(0.2, 100)
 	c.MaxQueue = cmp.Or(c.MaxQueue, 10_000)
-	c.MaxBody = cmp.Or(c.MaxBody, reqbody.DefaultLimit)
 	return c
 }
 

@@ -21,6 +21,10 @@ func Buffer(req *http.Request, limit int64) (out *http.Request, data []byte, who
 		return req, nil, false, nil
 	}
 	ctx, body := req.Context(), req.Body
+	var seekable rewinder
+	if req.GetBody == nil {
+		seekable = rewinderOf(body)
+	}
 	keepOpen := context.AfterFunc(ctx, func() { _ = body.Close() }) // ends a Read that blocks
 	read := bytes.NewBuffer(make([]byte, 0, max(0, req.ContentLength)+bytes.MinRead))
 	_, err = read.ReadFrom(io.LimitReader(body, max(limit, limit+1))) // the larger, should limit+1 overflow
@@ -28,6 +32,9 @@ func Buffer(req *http.Request, limit int64) (out *http.Request, data []byte, who
 		return nil, nil, false, layer.Cause(ctx)
 	}
 	if err == nil && int64(read.Len()) > limit {
+		if seekable != nil && seekable.rewind() == nil {
+			return req, nil, false, nil // so that a layer beneath can rewind it too
+		}
 		out = req.WithContext(ctx)
 		out.Body = joined{io.MultiReader(read, body), body}
 		return out, nil, false, nil

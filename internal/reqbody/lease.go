@@ -9,7 +9,7 @@ import (
 	"github.com/steady/steady/internal/layer"
 )
 
-// lease is one attempt's use of a reader that GetBody may rewind for the next.
+// lease is one attempt's use of a reader that may be rewound for the next.
 type lease struct {
 	body    io.ReadCloser
 	closed  atomic.Bool
@@ -40,6 +40,17 @@ func (l *lease) Close() error {
 		return nil
 	}
 	return l.body.Close()
+}
+
+// rewind serves a layer beneath the one that gave out the lease, whose body must be a shared one.
+func (l *lease) rewind() error {
+	l.reading <- struct{}{}
+	defer func() { <-l.reading }()
+	source, ok := l.body.(*shared)
+	if !ok || l.closed.Load() {
+		return http.ErrBodyReadAfterClose
+	}
+	return source.rewind()
 }
 
 // revoke returns once the attempt can no longer touch the reader.

@@ -15,7 +15,7 @@ type recording struct {
 	turn        sync.Mutex // held across a Read of source
 
 	mu       sync.Mutex
-	data     []byte
+	data     chunks
 	err      error // of source
 	lost     bool  // some bytes are not in data
 	broken   bool  // source failed, and not because it was closed
@@ -61,7 +61,7 @@ func (r *recording) finish() {
 // playback is one attempt's reader. Its fields are guarded by the recording's lock.
 type playback struct {
 	*recording
-	offset int
+	offset int64
 	closed bool
 }
 
@@ -90,9 +90,9 @@ func (p *playback) replay(into []byte, elseRead bool) (n int, served bool, err e
 	switch {
 	case p.closed:
 		return 0, true, http.ErrBodyReadAfterClose
-	case p.offset < len(p.data):
-		n = copy(into, p.data[p.offset:])
-		p.offset += n
+	case p.offset < p.data.size:
+		n = p.data.copyAt(into, p.offset)
+		p.offset += int64(n)
 		return n, true, nil
 	case p.err != nil:
 		return 0, true, p.err
@@ -111,12 +111,12 @@ func (p *playback) record(read []byte, err error) {
 		p.lost, p.broken = true, !p.current.closed
 	}
 	// A replaced attempt always keeps what it read, because its successor has yet to send it.
-	if p == p.current && (p.lost || p.finished || int64(len(p.data)+len(read)) > p.limit) {
-		p.data, p.lost = nil, true
+	if p == p.current && (p.lost || p.finished || p.data.size+int64(len(read)) > p.limit) {
+		p.data, p.lost = chunks{}, true
 		return
 	}
-	p.data = append(p.data, read...)
-	p.offset += len(read)
+	p.data.add(read)
+	p.offset += int64(len(read))
 }
 
 func (p *playback) Close() error {

@@ -14,6 +14,10 @@ import (
 // DefaultLimit is how much of a body without GetBody is kept, unless a config says otherwise.
 const DefaultLimit = 4 << 20
 
+// declaredLimit is the default for recording a body of known length. The AWS SDK hides the Seek of
+// what it uploads, and its parts are 5 or 8 MiB.
+const declaredLimit = 16 << 20
+
 // ErrGone means that the body cannot be sent again.
 var ErrGone = errors.New("steady: the request body cannot be replayed")
 
@@ -22,12 +26,15 @@ var ErrGone = errors.New("steady: the request body cannot be replayed")
 type Replay struct {
 	req       *http.Request
 	lease     *lease
+	shared    *shared
 	recording *recording
 	once      bool
+	finished  bool
 }
 
 // Start returns the Replay of req, and the request to send first. Call Finish when no further
-// attempt will be made. A body with no GetBody is recorded as it streams, up to limit bytes.
+// attempt will be made. A body that has no GetBody and cannot seek is recorded as it streams, up to
+// limit bytes. Zero means the default.
 func Start(req *http.Request, limit int64) (Replay, *http.Request) {
 	r := Replay{req: req}
 	switch {
@@ -36,7 +43,16 @@ func Start(req *http.Request, limit int64) (Replay, *http.Request) {
 	case req.GetBody != nil:
 		r.lease = newLease(req.Body)
 		return r, r.with(req.Context(), r.lease)
-	case req.ContentLength > limit:
+	}
+	if source := rewinderOf(req.Body); source != nil {
+		r.shared = newShared(source, req.Body)
+		r.lease = r.shared.lease()
+		return r, r.with(req.Context(), r.lease)
+	}
+	if limit == 0 {
+		limit = max(DefaultLimit, min(req.ContentLength, declaredLimit))
+	}
+	if req.ContentLength > limit {
 		r.once = true
 		return r, req
 	}
@@ -47,13 +63,16 @@ func Start(req *http.Request, limit int64) (Replay, *http.Request) {
 
 // Possible reports whether Next can be expected to work.
 func (r *Replay) Possible() bool {
+	if r.shared != nil {
+		return !r.lease.broken.Load()
+	}
 	return !r.once && (r.recording == nil || r.recording.intact())
 }
 
 // Next returns the request for another attempt, as a shallow copy with the given context.
 func (r *Replay) Next(ctx context.Context) (*http.Request, error) {
 	switch {
-	case r.once:
+	case !r.Possible():
 		return nil, ErrGone
 	case isEmpty(r.req):
 		return r.req.WithContext(ctx), nil
@@ -69,6 +88,13 @@ func (r *Replay) Next(ctx context.Context) (*http.Request, error) {
 			return nil, err
 		}
 	}
+	if r.shared != nil {
+		if err := r.shared.rewind(); err != nil {
+			return nil, errors.Join(ErrGone, err)
+		}
+		r.lease = r.shared.lease()
+		return r.with(ctx, r.lease), nil
+	}
 	body, err := r.req.GetBody()
 	if err != nil {
 		return nil, errors.Join(ErrGone, err)
@@ -81,6 +107,10 @@ func (r *Replay) Next(ctx context.Context) (*http.Request, error) {
 func (r *Replay) Finish() {
 	if r.recording != nil {
 		r.recording.finish()
+	}
+	if r.shared != nil && !r.finished {
+		r.finished = true
+		_ = r.shared.Close()
 	}
 }
 
@@ -111,16 +141,26 @@ func hasOwnReader(req *http.Request) bool {
 	return other != nil && other != reader
 }
 
-var nopCloserType = reflect.TypeOf(io.NopCloser(new(bytes.Reader)))
-
 // memoryReader returns the reader inside a body such as http.NewRequest makes, or nil.
 func memoryReader(body io.ReadCloser) io.Reader {
-	if reflect.TypeOf(body) != nopCloserType {
-		return nil
-	}
-	switch reader, _ := reflect.TypeAssert[io.Reader](reflect.ValueOf(body).Field(0)); reader.(type) {
+	switch reader := unwrapNopCloser(body); reader.(type) {
 	case *bytes.Reader, *bytes.Buffer, *strings.Reader:
 		return reader
 	}
 	return nil
+}
+
+// io.NopCloser returns one type for a reader that has WriteTo, and another for the rest.
+var (
+	nopCloserType         = reflect.TypeOf(io.NopCloser(nil))
+	nopCloserWriterToType = reflect.TypeOf(io.NopCloser(new(bytes.Reader)))
+)
+
+// unwrapNopCloser returns the reader that was given to io.NopCloser, or else body itself.
+func unwrapNopCloser(body io.ReadCloser) io.Reader {
+	if t := reflect.TypeOf(body); t != nopCloserWriterToType && t != nopCloserType {
+		return body
+	}
+	reader, _ := reflect.TypeAssert[io.Reader](reflect.ValueOf(body).Field(0))
+	return reader
 }
