@@ -1,96 +1,70 @@
 package quota
 
 import (
-	"cmp"
 	"net/http"
 	"strings"
 	"time"
 )
 
-// dialects is a set of the groups of headers that a response has.
-type dialects uint8
+// namedFamilies are the families whose shape is known, or whose name other packages rely on. Any
+// other is read by pattern, as a window, and is named after its header.
+var namedFamilies = [...]family{
+	// OpenAI, Azure OpenAI, Groq
+	{prefix: "X-Ratelimit-", suffix: "-Requests", name: "requests", shape: Bucket},
+	{prefix: "X-Ratelimit-", suffix: "-Tokens", name: "tokens", unit: Tokens, shape: Bucket},
+	{prefix: "X-Ratelimit-", suffix: "-Project-Tokens", name: "project-tokens", unit: Tokens, shape: Bucket},
+	// Anthropic
+	{prefix: "Anthropic-Ratelimit-Requests-", name: "requests", shape: Bucket},
+	{prefix: "Anthropic-Ratelimit-Tokens-", name: "tokens", unit: Tokens, shape: Bucket},
+	{prefix: "Anthropic-Ratelimit-Input-Tokens-", name: "input-tokens", unit: InputTokens, shape: Bucket},
+	{prefix: "Anthropic-Ratelimit-Output-Tokens-", name: "output-tokens", unit: OutputTokens, shape: Bucket},
+	// GitHub, Discord, OpenRouter, Laravel, Jira
+	{prefix: "X-Ratelimit-", name: "x-ratelimit"},
+	// X, Okta
+	{prefix: "X-Rate-Limit-", name: "x-rate-limit"},
+	// IETF drafts up to 06, Docker Hub
+	{prefix: "Ratelimit-", name: "ratelimit"},
+}
 
-const (
-	openAI dialects = 1 << iota // also Azure and Groq
-	anthropic
-	plain // also GitHub, Discord and OpenRouter
-	hyphenated
-	ietfSeparate // drafts up to 06
-	ietfFields   // drafts from 07
-	shopify
-)
+// quotaMarks are the words that make a header's name that of a quota.
+var quotaMarks = [...]string{"Ratelimit", "Rate-Limit", "Tokenlimit"}
 
-func dialectOf(header string) dialects {
-	switch header {
-	case "X-Ratelimit-Remaining-Requests", "X-Ratelimit-Remaining-Tokens", "X-Ratelimit-Remaining-Project-Tokens":
-		return openAI
-	case "Anthropic-Ratelimit-Requests-Remaining", "Anthropic-Ratelimit-Tokens-Remaining",
-		"Anthropic-Ratelimit-Input-Tokens-Remaining", "Anthropic-Ratelimit-Output-Tokens-Remaining":
-		return anthropic
-	case "X-Ratelimit-Remaining":
-		return plain
-	case "X-Rate-Limit-Remaining":
-		return hyphenated
-	case "Ratelimit-Remaining":
-		return ietfSeparate
-	case "Ratelimit":
-		return ietfFields
-	case shopifyHeader:
-		return shopify
+func unitOfWord(word string) Unit {
+	switch word {
+	case "Tokens", "Token", "Tokenlimit":
+		return Tokens
+	case "Input", "Prompt":
+		return InputTokens
+	case "Output", "Generated", "Completion":
+		return OutputTokens
+	case "Points", "Cost", "Complexity", "Credits", "Bytes", "Images", "Audio", "Ratelimitbysize":
+		return Other
+	}
+	return Requests
+}
+
+func periodOfWord(word string) time.Duration {
+	const day = 24 * time.Hour
+	switch word {
+	case "Second", "Secondly", "Sec", "s":
+		return time.Second
+	case "Minute", "Min", "m":
+		return time.Minute
+	case "Hour", "Hourly", "hour", "h":
+		return time.Hour
+	case "Day", "Daily", "d":
+		return day
+	case "Week", "Weekly":
+		return 7 * day
+	case "Month", "Monthly":
+		return 30 * day
 	}
 	return 0
 }
 
-// family is a quota that is stated in three headers.
-type family struct {
-	dialect                 dialects
-	name                    string
-	unit                    Unit
-	shape                   Shape
-	limit, remaining, reset string
-}
-
-var families = [...]family{
-	newFamily(openAI, "requests", Requests, Bucket, "X-Ratelimit-*-Requests"),
-	newFamily(openAI, "tokens", Tokens, Bucket, "X-Ratelimit-*-Tokens"),
-	newFamily(openAI, "project-tokens", Tokens, Bucket, "X-Ratelimit-*-Project-Tokens"),
-	newFamily(anthropic, "requests", Requests, Bucket, "Anthropic-Ratelimit-Requests-*"),
-	newFamily(anthropic, "tokens", Tokens, Bucket, "Anthropic-Ratelimit-Tokens-*"),
-	newFamily(anthropic, "input-tokens", InputTokens, Bucket, "Anthropic-Ratelimit-Input-Tokens-*"),
-	newFamily(anthropic, "output-tokens", OutputTokens, Bucket, "Anthropic-Ratelimit-Output-Tokens-*"),
-	newFamily(plain, "x-ratelimit", Requests, Window, "X-Ratelimit-*"),
-	newFamily(hyphenated, "x-rate-limit", Requests, Window, "X-Rate-Limit-*"),
-	newFamily(ietfSeparate, "ratelimit", Requests, Window, "Ratelimit-*"),
-}
-
-func newFamily(dialect dialects, name string, unit Unit, shape Shape, pattern string) family {
-	header := func(part string) string { return strings.Replace(pattern, "*", part, 1) }
-	return family{dialect, name, unit, shape, header("Limit"), header("Remaining"), header("Reset")}
-}
-
-func (f *family) read(h http.Header) (Reading, bool) {
-	remaining, ok := Decimal(first(h, f.remaining))
-	if !ok {
-		return Reading{}, false
-	}
-	r := Reading{Name: f.name, Unit: f.unit, Shape: f.shape, Remaining: remaining}
-	// Early IETF drafts, and proxies that follow them, list the policies after the limit.
-	limit, policies := cut(first(h, f.limit), ',')
-	limit, params := cut(limit, ';')
-	r.Limit, _ = Decimal(limit)
-	r.Period = cmp.Or(seconds(param(params, ';', "w")), periodOf(r.Limit, policies))
-	reset := first(h, f.reset)
-	switch f.dialect {
-	case plain:
-		reset = cmp.Or(first(h, "X-Ratelimit-Reset-After"), reset)
-		bucket := first(h, "X-Ratelimit-Bucket")
-		r.Resource, r.PerOwner = cmp.Or(first(h, "X-Ratelimit-Resource"), bucket), bucket != ""
-	case ietfSeparate:
-		r.Period = cmp.Or(r.Period, periodOf(r.Limit, h[policyHeader]...))
-	}
-	r.setReset(reset, h)
-	return r.Sound()
-}
+// softLimitHeader is how Fireworks says that its limits are a guaranteed minimum. Keeping to them
+// would give up what it serves beyond.
+const softLimitHeader = "X-Ratelimit-Over-Limit"
 
 const shopifyHeader = "X-Shopify-Shop-Api-Call-Limit"
 

@@ -53,6 +53,9 @@ type Reading struct {
 	// Limit is how many units a Period allows. Either is zero if it is not stated.
 	Limit  float64
 	Period time.Duration
+	// Refill is the units a second that a Bucket regains, if the server states that. Limit is then
+	// the bucket's size, and Period the time that it takes to fill.
+	Refill float64
 	// Remaining is never negative, nor above a stated Limit.
 	Remaining float64
 
@@ -67,6 +70,9 @@ type Reading struct {
 // Rate is the units a second that r alone suggests, or zero. With no period stated it takes the limit
 // to be a minute's, unless the reset shows a slower refill, as it does for a daily limit.
 func (r Reading) Rate() float64 {
+	if r.Refill > 0 {
+		return r.Refill
+	}
 	if r.Period > 0 {
 		return r.Limit / r.Period.Seconds()
 	}
@@ -78,46 +84,49 @@ func (r Reading) Rate() float64 {
 }
 
 // Append adds to dst the readings in h, at most MaxReadings. It passes over values that are malformed,
-// negative or absurd, and all those of a response from a cache. Given room in dst, it does not
-// allocate for well-formed headers.
+// negative or absurd, and all those of a response from a cache or with soft limits. Given room in
+// dst, it does not allocate for well-formed headers.
 func Append(dst []Reading, h http.Header) []Reading {
-	found := dialectsIn(h)
-	if found == 0 || IsCached(h) {
+	if !Stated(h) || IsCached(h) || h[softLimitHeader] != nil {
 		return dst
 	}
-	most := len(dst) + MaxReadings
-	for i := range families {
-		if f := &families[i]; found&f.dialect != 0 {
-			if r, ok := f.read(h); ok && len(dst) < most {
-				dst = append(dst, r)
-			}
+	var found familySet
+	for name := range h {
+		if f, ok := familyOf(name, remainingWord); ok {
+			found.add(&f)
 		}
 	}
-	if found&shopify != 0 && len(dst) < most {
+	most := len(dst) + MaxReadings
+	for i := range found.n {
+		if r, ok := found.all[i].read(h); ok {
+			dst = append(dst, r)
+		}
+	}
+	if len(dst) < most {
 		dst = appendShopify(dst, h)
 	}
-	if found&ietfFields != 0 {
-		dst = appendIETF(dst, h, most)
-	}
-	return dst
+	return appendIETF(dst, h, most)
 }
 
-// Stated reports whether h has the headers of any dialect. It spares a caller the room for Append.
-func Stated(h http.Header) bool { return dialectsIn(h) != 0 }
-
-// dialectsIn makes one pass over the names, which costs less than looking up each dialect's.
-func dialectsIn(h http.Header) (found dialects) {
+// Stated reports whether h may have the headers of a quota. It spares a caller the room for Append.
+func Stated(h http.Header) bool {
 	for name := range h {
-		found |= dialectOf(name)
+		if name == "Ratelimit" || name == shopifyHeader ||
+			len(name) >= len("Ratelimit-Remaining") && strings.Contains(name, remainingWord) {
+			return true
+		}
 	}
-	return found
+	return false
 }
 
 // IsCached reports whether a cache says that it served the response.
 func IsCached(h http.Header) bool {
-	age, _ := Decimal(first(h, "Age"))
-	return age > 0 || first(h, "X-From-Cache") == "1"
+	mark := first(h, "X-From-Cache")
+	return Age(h) > 0 || mark == "1" || strings.EqualFold(mark, "true")
 }
+
+// Age is how long a cache says that it has held the response.
+func Age(h http.Header) time.Duration { return seconds(first(h, "Age")) }
 
 // IsLocal reports whether a refusal says that it is about one bucket alone, as Discord's can.
 func IsLocal(h http.Header) bool {
@@ -157,6 +166,9 @@ func (r Reading) Sound() (Reading, bool) {
 	}
 	if r.Reset < 0 || r.Reset >= MaxWait {
 		r.Reset, r.Grain, r.At, r.Date = NoReset, 0, time.Time{}, time.Time{}
+	}
+	if !(r.Refill > 0 && r.Refill <= maxCount) {
+		r.Refill = 0
 	}
 	if r.Period < 0 || r.Period >= MaxWait {
 		r.Period = 0

@@ -84,6 +84,41 @@ var samples = []struct {
 		{Name: "default", Remaining: 50, Reset: 30 * sec, Grain: sec},
 		{Name: "points", Unit: Other, Remaining: 9, Reset: NoReset},
 	}},
+	{"Laravel", "X-RateLimit-Limit: 60\nX-RateLimit-Remaining: 59", []Reading{{Name: "x-ratelimit", Limit: 60, Remaining: 59, Reset: NoReset}}},
+	{"Jira Data Center", "x-ratelimit-limit: 20\nx-ratelimit-remaining: 7\nx-ratelimit-fillrate: 10\nx-ratelimit-interval-seconds: 2",
+		[]Reading{{Name: "x-ratelimit", Shape: Bucket, Limit: 20, Period: 4 * sec, Refill: 5, Remaining: 7, Reset: NoReset}}},
+	{"Spring Cloud Gateway", "X-RateLimit-Burst-Capacity: 20\nX-RateLimit-Remaining: 7\nX-RateLimit-Replenish-Rate: 10",
+		[]Reading{{Name: "x-ratelimit", Shape: Bucket, Limit: 20, Period: 2 * sec, Refill: 10, Remaining: 7, Reset: NoReset}}},
+	{"Jira Cloud", dated + "X-RateLimit-Remaining: 0\nX-RateLimit-Reset: 2001-09-09T01:48Z",
+		[]Reading{{Name: "x-ratelimit", Reset: 80 * sec, Grain: time.Minute}}},
+	{"Docker Hub", "ratelimit-limit: 100;w=21600\nratelimit-remaining: 76;w=21600",
+		[]Reading{{Name: "ratelimit", Limit: 100, Period: 6 * time.Hour, Remaining: 76, Reset: NoReset}}},
+	{"Cerebras", `x-ratelimit-limit-requests-day: 14400
+		x-ratelimit-remaining-requests-day: 14399
+		x-ratelimit-reset-requests-day: 33011.5
+		x-ratelimit-limit-tokens-minute: 60000
+		x-ratelimit-remaining-tokens-minute: 59000`, []Reading{
+		{Name: "X-Ratelimit-Remaining-Requests-Day", Limit: 14400, Period: 24 * time.Hour, Remaining: 14399, Reset: 33011500 * ms, Grain: 10 * ms},
+		{Name: "X-Ratelimit-Remaining-Tokens-Minute", Unit: Tokens, Limit: 60000, Period: time.Minute, Remaining: 59000, Reset: NoReset},
+	}},
+	{"Mistral", "x-ratelimit-limit-req-10-second: 60\nx-ratelimit-remaining-req-10-second: 59",
+		[]Reading{{Name: "X-Ratelimit-Remaining-Req-10-Second", Limit: 60, Period: 10 * sec, Remaining: 59, Reset: NoReset}}},
+	{"Together", "x-tokenlimit-limit: 3000\nx-tokenlimit-remaining: 2000",
+		[]Reading{{Name: "X-Tokenlimit-Remaining", Unit: Tokens, Limit: 3000, Remaining: 2000, Reset: NoReset}}},
+	{"Fireworks", "x-ratelimit-limit-requests: 60\nx-ratelimit-remaining-requests: 0\nx-ratelimit-over-limit: yes", nil},
+	{"HubSpot", `X-HubSpot-RateLimit-Max: 100
+		X-HubSpot-RateLimit-Remaining: 99
+		X-HubSpot-RateLimit-Interval-Milliseconds: 10000
+		X-HubSpot-RateLimit-Daily: 250000
+		X-HubSpot-RateLimit-Daily-Remaining: 5`, []Reading{
+		{Name: "X-Hubspot-Ratelimit-Daily-Remaining", Limit: 250000, Period: 24 * time.Hour, Remaining: 5, Reset: NoReset},
+		{Name: "X-Hubspot-Ratelimit-Remaining", Limit: 100, Period: 10 * sec, Remaining: 99, Reset: NoReset},
+	}},
+	{"Azure Resource Manager", "x-ms-ratelimit-remaining-subscription-writes: 199",
+		[]Reading{{Name: "X-Ms-Ratelimit-Remaining-Subscription-Writes", Resource: "Writes", Remaining: 199, Reset: NoReset}}},
+	{"a family that no table names", "Acme-Rate-Limit-Points-15m-Limit: 9\nAcme-Rate-Limit-Points-15m-Remaining: 8",
+		[]Reading{{Name: "Acme-Rate-Limit-Points-15m-Remaining", Unit: Other, Limit: 9, Period: 15 * time.Minute, Remaining: 8, Reset: NoReset}}},
+	{"not a rate", "X-Storage-Bytes-Remaining: 0\nX-RateLimit-Concurrent-Remaining: 0\nX-User-Limit-24hour-Remaining: 0", nil},
 	{"cached", "Age: 3\nX-RateLimit-Remaining: 0", nil},
 	{"2^63 remain", "X-RateLimit-Limit: 5\nX-RateLimit-Remaining: 9223372036854775808", nil},
 	{"absurd limit and reset", "X-RateLimit-Limit: 9223372036854775808\nX-RateLimit-Remaining: 0\nX-RateLimit-Reset: 9223372036854775807",
@@ -107,7 +142,7 @@ func TestAppend(t *testing.T) {
 
 func TestAppendDoesNotAllocate(t *testing.T) {
 	for _, c := range samples {
-		if c.name == "an HTTP date" || strings.Contains(c.headers, "\x1b") {
+		if c.name == "an HTTP date" || c.name == "Jira Cloud" || strings.Contains(c.headers, "\x1b") {
 			continue // a failed parse makes an error
 		}
 		h := header(c.headers)
@@ -116,6 +151,18 @@ func TestAppendDoesNotAllocate(t *testing.T) {
 			Append(room[:0], h)
 		}); n > 0 {
 			t.Errorf("%s: %v allocations", c.name, n)
+		}
+	}
+}
+
+func TestManyFamiliesGiveTheSameFewEachTime(t *testing.T) {
+	h := header("X-Ratelimit-Remaining: 1")
+	for _, letter := range "ABCDEFGHIJKL" {
+		h.Set("X-Ratelimit-Remaining-"+string(letter), "1")
+	}
+	for range 20 {
+		if got := Append(nil, h); len(got) != MaxReadings || got[0].Name != "x-ratelimit" || got[MaxReadings-1].Name != "X-Ratelimit-Remaining-G" {
+			t.Fatalf("got %+v", got)
 		}
 	}
 }

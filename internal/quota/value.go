@@ -31,9 +31,6 @@ func Duration(count float64, unit time.Duration) time.Duration {
 	return time.Duration(min(count*float64(unit), float64(MaxWait)))
 }
 
-// Until is the time to an instant on the server's clock, from zero to MaxWait.
-func Until(at time.Time, h http.Header) time.Duration { return between(serverNow(h), at) }
-
 func between(now, at time.Time) time.Duration { return min(max(0, at.Sub(now)), MaxWait) }
 
 func serverNow(h http.Header) time.Time {
@@ -76,14 +73,29 @@ func (r *Reading) setReset(text string, h http.Header) {
 			r.Grain = time.Millisecond
 		}
 	default:
-		at, err := time.Parse(time.RFC3339, text)
-		if err != nil {
-			at, err = http.ParseTime(text)
-		}
-		if err == nil {
+		if at, err := time.Parse(time.RFC3339, text); err == nil {
+			r.setInstant(at, h)
+		} else if at, err := time.Parse(minuteLayout, text); err == nil {
+			r.Grain = time.Minute
+			r.setInstant(at, h)
+		} else if at, err := http.ParseTime(text); err == nil {
 			r.setInstant(at, h)
 		}
 	}
+}
+
+// minuteLayout is RFC 3339 without the seconds, as Jira Cloud writes it.
+const minuteLayout = "2006-01-02T15:04Z07:00"
+
+// Wait reads a wait in any of the forms of a reset. An instant is counted from the Date in h.
+func Wait(text string, h http.Header) (time.Duration, bool) {
+	var r Reading
+	r.setReset(text, h)
+	// A number that is no recent instant, such as 999999999, means "not for a very long time".
+	if count, ok := Decimal(text); ok && (count > maxCount || r.Date.Sub(r.At) > 24*time.Hour) {
+		return MaxWait, true
+	}
+	return min(max(0, r.Reset), MaxWait), r.Reset >= 0
 }
 
 func (r *Reading) setInstant(at time.Time, h http.Header) {
