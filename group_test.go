@@ -68,7 +68,7 @@ func TestAWaitingCallDoesNotTakeOnASiblingsError(t *testing.T) {
 		t.Run(kind, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				stack := steady.New(steady.Config{
-					Base: kit.Play(kit.Answer(408, "", "Retry-After", "60")), Limiter: &limiter.Config{Rate: 0.1, Burst: 1},
+					Base: kit.Play(kit.Answer(425, "", "Retry-After", "60")), Limiter: &limiter.Config{Rate: 0.1, Burst: 1},
 					Timeout: transport.TimeoutConfig{Total: time.Hour},
 				})
 				ctx, cancel := context.WithCancelCause(t.Context())

@@ -90,7 +90,7 @@ func TestDoubtOutlastsARedirectOfTheWrite(t *testing.T) {
 	}{
 		"a keyed write that failed":    {&idem.Config{}, kit.Play(kit.Answer(500, ""), moved, declined), true},
 		"a keyed write's first try":    {&idem.Config{}, kit.Play(moved, declined), false},
-		"a write that was turned away": {nil, kit.Play(kit.Answer(408, ""), moved, kit.Answer(408, ""), declined), false},
+		"a write that was turned away": {nil, kit.Play(kit.Answer(425, ""), moved, kit.Answer(425, ""), declined), false},
 	} {
 		client := &http.Client{Transport: steady.New(steady.Config{Base: c.server, Idem: c.keys, Retry: retry.Config{MaxBackoff: 1}})}
 		resp, err := client.Post(chatURL, "", strings.NewReader(chatBody))

@@ -42,17 +42,16 @@ func (r reason) isFailure() bool {
 // it rejects is not the caller's. A 402 to a payment is a declined card, but a call that is free to run
 // twice is no payment.
 func (c *call) judgeAnswer(resp *http.Response, ownCredential bool) reason {
-	if resp.StatusCode < http.StatusBadRequest {
-		return answered
-	}
 	switch kind := signal.Read(resp).Kind; {
+	case kind == signal.Final && resp.StatusCode < http.StatusBadRequest:
+		return answered
 	case kind == signal.Throttled, kind == signal.Oversized:
 		return throttled
 	case kind == signal.Failed, kind == signal.Overloaded, kind == signal.Declined:
 		return failed
 	case kind == signal.Conflict:
 		return rejected // whatever alsoFailed says: a keyed write's first try may still be running
-	case signal.IsSpent(resp), resp.StatusCode == http.StatusPaymentRequired && c.free:
+	case kind == signal.Spent, resp.StatusCode == http.StatusPaymentRequired && c.free:
 		return spent
 	case resp.StatusCode == http.StatusUnauthorized && ownCredential:
 		return unauthorized

@@ -92,8 +92,8 @@ func TestAStalledErrorBodyDoesNotHoldTheRetry(t *testing.T) {
 			return &http.Response{StatusCode: http.StatusServiceUnavailable, Body: body, Request: req}, nil
 		}
 		r := kit.Get(t.Context(), retry.New(retry.Config{}).Wrap(kit.Play(stalled, ok)), url)
-		if r.Want(t, 200, "ok"); r.Took != time.Second {
-			t.Errorf("took %v, want the peek's one second", r.Took)
+		if r.Want(t, 200, "ok"); r.Took > time.Second+250*time.Millisecond {
+			t.Errorf("took %v, want the peek's one second and a backoff", r.Took)
 		}
 	})
 }

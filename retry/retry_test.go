@@ -51,7 +51,7 @@ func TestWhatIsRetried(t *testing.T) {
 		who   int
 	}{
 		"never sent":          {kit.Unsent(errRefused), everybody},
-		"408":                 {kit.Answer(408, ""), everybody},
+		"408":                 {kit.Answer(408, ""), repeatable},
 		"425":                 {kit.Answer(425, ""), everybody},
 		"429":                 {kit.Answer(429, ""), everybody},
 		"529":                 {kit.Answer(529, ""), everybody},
@@ -82,6 +82,7 @@ func TestWhatIsRetried(t *testing.T) {
 		"scheme":              {kit.Unsent(errors.New(`unsupported protocol scheme "ftp"`)), nobody},
 		"client certificate":  {kit.Lost(&net.OpError{Op: "remote error", Err: errors.New("tls: certificate required")}), nobody},
 		"TLS internal error":  {kit.Unsent(&net.OpError{Op: "remote error", Err: errors.New("tls: internal error")}), everybody},
+		"a damaged record":    {kit.Lost(&net.OpError{Op: "remote error", Err: errors.New("tls: bad record MAC")}), repeatable},
 		"a local refusal":     {refuse, nobody},
 		"a wrong body length": {kit.Lost(errors.New("http: ContentLength=9 with Body length 5")), nobody},
 	} {

@@ -53,8 +53,10 @@ func (o Outcome) Record(resp *http.Response, err error) (*http.Response, error) 
 }
 
 func provesNoEffect(status int) bool {
-	const overloaded = 529
+	const overloaded, balancerGaveUp, callerGaveUp = 529, 460, 499
 	switch status {
+	case http.StatusRequestTimeout, balancerGaveUp, callerGaveUp:
+		return false // a proxy may send these after it has passed the whole request on
 	case http.StatusNotImplemented, http.StatusHTTPVersionNotSupported, overloaded:
 		return true
 	}

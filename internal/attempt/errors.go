@@ -29,10 +29,14 @@ func IsPermanent(err error) bool {
 		return true
 	}
 	if errors.As(err, &op) && op.Op == "remote error" {
-		return !strings.Contains(err.Error(), "internal error") // any other TLS alert is a disagreement
+		return !mentions(err, passingAlerts[:])
 	}
 	return IsMalformed(err) || mentions(err, unfitForHTTP2[:])
 }
+
+// passingAlerts are the TLS alerts for a fault in the server or a record damaged on the way. Any other
+// is a disagreement, which another connection would meet as well.
+var passingAlerts = [...]string{"internal error", "bad record MAC", "decryption failed", "record overflow", "user canceled"}
 
 // IsMalformed reports whether err blames the request itself, so that no other server would do better.
 func IsMalformed(err error) bool { return mentions(err, malformedRequests[:]) }

@@ -10,8 +10,8 @@ import (
 )
 
 // Send is next.RoundTrip(req), after which transport.OutcomeOf knows all that can be proved: that an
-// error came before any connection, that a 503 turned the request away, or that a 409 may stand for
-// an earlier try. What an inner layer has recorded about earlier attempts stands.
+// error came before any connection, that a 408 came before the request's end, or what the answer's
+// verdict says of its effect. What an inner layer has recorded about earlier attempts stands.
 func Send(next http.RoundTripper, req *http.Request) (*http.Response, error) {
 	var w *witness
 	if !layer.IsRead(req) {
@@ -19,26 +19,46 @@ func Send(next http.RoundTripper, req *http.Request) (*http.Response, error) {
 		req = &w.req
 	}
 	resp, err := next.RoundTrip(req)
-	if err == nil && w != nil && w.connections.Load() > 1 && IsKeyedWrite(req) {
-		// net/http resends a keyed write by itself, and a refusal speaks only for the last copy.
-		if transport.OutcomeOf(resp, nil).Attempts == 1 {
-			return transport.Outcome{Attempts: 1, MayHaveRun: true}.Record(resp, nil)
+	if err != nil {
+		outcome := transport.OutcomeOf(nil, err)
+		if w != nil && outcome.Attempts == 1 {
+			outcome.MayHaveRun = w.mayHaveRun(outcome.MayHaveRun, err)
 		}
+		return outcome.Record(nil, err)
 	}
-	if err == nil && resp.StatusCode != http.StatusServiceUnavailable && resp.StatusCode != http.StatusConflict {
+	if w == nil && resp.StatusCode < http.StatusBadRequest {
 		return resp, nil
 	}
-	outcome := transport.OutcomeOf(resp, err)
+	v := signal.Read(resp)
 	switch {
-	case err == nil && resp.StatusCode == http.StatusConflict:
-		outcome.MayHaveRun = outcome.MayHaveRun || IsKeyedWrite(req)
-	case outcome.Attempts != 1:
-	case err == nil:
-		outcome.MayHaveRun = outcome.MayHaveRun && signal.Read(resp).Kind != signal.Overloaded
-	case w != nil:
-		outcome.MayHaveRun = w.mayHaveRun(outcome.MayHaveRun, err)
+	case v == signal.Verdict{} && resp.StatusCode < http.StatusMultipleChoices:
+		return resp, nil
+	case leavesDoubt(req, resp, v),
+		w.wasResent() && transport.RepeatableOf(req) == transport.RepeatAtOrigin && transport.OutcomeOf(resp, nil).Attempts == 1:
+		return inDoubt(resp, nil)
+	case v.Effect == signal.NotRun, resp.StatusCode == http.StatusRequestTimeout && w.wasCutShort():
+		return asRefused(resp).Record(resp, nil)
 	}
-	return outcome.Record(resp, err)
+	return resp, nil
+}
+
+// leavesDoubt reports whether an answer, whatever its status, shows that req may have taken effect.
+func leavesDoubt(req *http.Request, resp *http.Response, v signal.Verdict) bool {
+	if v.Effect != signal.ByStatus {
+		return v.Effect == signal.MayHaveRun
+	}
+	return resp.StatusCode == http.StatusConflict && IsKeyedWrite(req)
+}
+
+// inDoubt records that a call may have run.
+func inDoubt(resp *http.Response, err error) (*http.Response, error) {
+	return transport.Outcome{Attempts: transport.OutcomeOf(resp, err).Attempts, MayHaveRun: true}.Record(resp, err)
+}
+
+// asRefused is the outcome that resp would have with a status that proves a refusal. It keeps the doubt
+// of an inner layer's record, and of the redirects that led here.
+func asRefused(resp *http.Response) transport.Outcome {
+	return transport.OutcomeOf(&http.Response{StatusCode: http.StatusTooManyRequests, Request: resp.Request}, nil)
 }
 
 // IsKeyedWrite reports whether req is a write with an idempotency key: in a known header, or in

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"sync/atomic"
+	"time"
 )
 
 // witness notes whether a request was ever given a connection. A dial error alone is no proof: it may
@@ -15,7 +16,15 @@ type witness struct {
 	req              http.Request
 	sought, resought atomic.Bool
 	connections      atomic.Int32
+	writing          atomic.Int32
 }
+
+// The states of witness.writing.
+const (
+	unfinished int32 = iota
+	writtenWhole
+	writeFailed
+)
 
 func newWitness(req *http.Request) *witness {
 	w := new(witness)
@@ -24,9 +33,39 @@ func newWitness(req *http.Request) *witness {
 		w.resought.Store(w.connections.Load() > 0)
 	}
 	w.trace.GotConn = func(httptrace.GotConnInfo) { w.connections.Add(1) }
+	if req.Body == nil || req.Body == http.NoBody {
+		w.writing.Store(writtenWhole)
+	} else {
+		w.trace.WroteRequest = w.wrote
+	}
 	w.Context = httptrace.WithClientTrace(req.Context(), &w.trace)
 	w.req = *req.WithContext(w)
 	return w
+}
+
+func (w *witness) wrote(info httptrace.WroteRequestInfo) {
+	if info.Err == nil {
+		w.writing.Store(writtenWhole)
+	} else {
+		w.writing.CompareAndSwap(unfinished, writeFailed)
+	}
+}
+
+// wasResent reports whether net/http sent the request again by itself. An answer speaks only for the last copy.
+func (w *witness) wasResent() bool { return w != nil && w.connections.Load() > 1 }
+
+// wasCutShort reports whether the server answered before the request had been sent whole. net/http tells
+// of a write only after it, so a fast answer can overtake the news. A write that is still unfinished
+// after a pause is waiting for its body or for the server.
+func (w *witness) wasCutShort() bool {
+	const pause, step = 200 * time.Millisecond, 5 * time.Millisecond
+	if w == nil || w.connections.Load() != 1 {
+		return false // a transport that calls no hook has proved nothing
+	}
+	for waited := time.Duration(0); waited < pause && w.writing.Load() == unfinished; waited += step {
+		time.Sleep(step)
+	}
+	return w.writing.Load() != writtenWhole
 }
 
 type witnessKey struct{}

@@ -15,17 +15,45 @@ const (
 	peekTime = time.Second
 )
 
+// The bounds of a glance. A refusal that is sent as a success is short, and follows its headers at once.
+const (
+	GlanceSize = 8 << 10
+	glanceTime = 50 * time.Millisecond
+)
+
 // Peek returns the start of a failed answer's body, and whether that is all of it. The body still
 // reads from its first byte. A body that was read whole has freed its connection. Later calls, from
 // any layer, share the first one's read.
 func Peek(resp *http.Response) (start []byte, whole bool) {
+	return readAhead(resp, peekTime, func(start []byte) bool { return len(start) > peekSize })
+}
+
+// Glance is Peek for an answer that is probably healthy. It returns as soon as isHealthy says so of
+// the bytes that have come, so none of a healthy body is held back.
+func Glance(resp *http.Response, isHealthy func(start []byte) bool) (start []byte, whole bool) {
+	return readAhead(resp, glanceTime, func(start []byte) bool { return len(start) > GlanceSize || isHealthy(start) })
+}
+
+func readAhead(resp *http.Response, wait time.Duration, enough func([]byte) bool) (start []byte, whole bool) {
 	if resp.Body == nil || resp.Body == http.NoBody {
 		return nil, true
 	}
+	if resp.StatusCode == http.StatusSwitchingProtocols {
+		return nil, false // the body is a connection, and has to stay writable
+	}
 	p := peekOf(resp.Body)
 	if p == nil {
-		p = newPeek(resp.Body)
+		p = &peek{source: resp.Body}
+		p.changed.L = &p.mu
 		resp.Body = p
+	}
+	if filled := p.start(wait, enough); filled != nil {
+		timer := time.NewTimer(wait)
+		defer timer.Stop()
+		select {
+		case <-filled:
+		case <-timer.C:
+		}
 	}
 	return p.snapshot()
 }
@@ -69,7 +97,7 @@ func isBuffered(body io.ReadCloser) bool {
 }
 
 // peek reads ahead of its reader. A Read cannot be interrupted without losing the body, so the
-// reading is done by a goroutine, which ends at peekSize or with the body.
+// reading is done by a goroutine, which ends when it has enough or with the body.
 type peek struct {
 	source io.ReadCloser
 
@@ -77,25 +105,26 @@ type peek struct {
 	changed sync.Cond
 	data    []byte // only ever appended to
 	err     error  // of source
-	filling bool
 	offset  int
+	waited  time.Duration // the longest wait that a caller has given it
+	enough  func([]byte) bool
+	filled  chan struct{} // not nil while the goroutine runs
 }
 
-func newPeek(source io.ReadCloser) *peek {
-	p := &peek{source: source, filling: true}
-	p.changed.L = &p.mu
-	filled := make(chan struct{})
-	go func() {
-		defer close(filled)
-		p.fill()
-	}()
-	timer := time.NewTimer(peekTime)
-	defer timer.Stop()
-	select {
-	case <-filled:
-	case <-timer.C:
+// start reads on until there is enough, and returns a channel that is closed then. It returns nil if
+// there is nothing to wait for, or an earlier caller has waited as long.
+func (p *peek) start(wait time.Duration, enough func([]byte) bool) <-chan struct{} {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.waited >= wait || p.err != nil {
+		return nil
 	}
-	return p
+	p.waited, p.enough = wait, enough
+	if p.filled == nil {
+		p.filled = make(chan struct{})
+		go p.fill()
+	}
+	return p.filled
 }
 
 func (p *peek) fill() {
@@ -104,8 +133,10 @@ func (p *peek) fill() {
 		n, err := p.source.Read(chunk)
 		p.mu.Lock()
 		p.data, p.err = append(p.data, chunk[:n]...), err
-		more = err == nil && len(p.data) <= peekSize
-		p.filling = more
+		if more = err == nil && !p.enough(p.data); !more {
+			close(p.filled)
+			p.filled = nil
+		}
 		p.mu.Unlock()
 		p.changed.Broadcast()
 	}
@@ -119,7 +150,8 @@ func (p *peek) snapshot() (start []byte, whole bool) {
 
 func (p *peek) Read(into []byte) (int, error) {
 	p.mu.Lock()
-	for p.filling && p.offset == len(p.data) {
+	p.waited = peekTime // the reader may go on to the source, after which data cannot grow
+	for p.filled != nil && p.offset == len(p.data) {
 		p.changed.Wait()
 	}
 	n := copy(into, p.data[p.offset:])

@@ -3,124 +3,140 @@ package signal
 import (
 	"bytes"
 	"compress/gzip"
-	"encoding/json"
+	"encoding/xml"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
-	"time"
 
-	"github.com/steady/steady/internal/quota"
+	"github.com/tidwall/gjson"
+
 	"github.com/steady/steady/internal/respbody"
 )
 
-// maxInflated bounds an error body that the caller asked to have compressed.
-const maxInflated = 256 << 10
+// The bounds on the work that one body can cause.
+const (
+	maxInflated = 256 << 10
+	maxFields   = 512
+	maxDepth    = 8
+	maxKey      = 64
+	maxValue    = 2 << 10
+)
 
-// bodySignals is what the body of a refusal adds to its headers.
-type bodySignals struct {
-	spent, oversized  bool
-	secondary, global bool
-	wait              time.Duration
-}
+// field is one value in a body. Its path has no list indexes, so {"errors":[{"code":4}]} and
+// <errors><code>4</code></errors> both give errors.code. A body of plain text is one field, "message".
+type field struct{ path, value string }
 
-// errorBody has the fields of every provider's error that matter here. The providers disagree on the
-// types of some, so those are decoded in a second step.
-type errorBody struct {
-	Error struct {
-		Type     string          `json:"type"`
-		Code     string          `json:"code"`
-		Message  string          `json:"message"`
-		Details  json.RawMessage `json:"details"` // Anthropic: an object. Gemini: a list
-		Metadata struct {
-			Headers map[string]string `json:"headers"` // OpenRouter
-		} `json:"metadata"`
-	} `json:"error"`
-	DocumentationURL string  `json:"documentation_url"` // GitHub
-	RetryAfter       float64 `json:"retry_after"`       // Discord
-	Global           bool    `json:"global"`            // Discord
-}
+// key is the last part of the path, in lower case and without separators.
+func (f field) key() string { return fold(f.path[strings.LastIndexByte(f.path, '.')+1:]) }
 
-type errorDetail struct {
-	ErrorCode  string `json:"error_code"`
-	RetryDelay string `json:"retryDelay"`
-	Violations []struct {
-		QuotaID string `json:"quotaId"`
-	} `json:"violations"`
-}
-
-func readBody(resp *http.Response) bodySignals {
-	data, _ := respbody.Peek(resp)
-	if resp.Header.Get("Content-Encoding") == "gzip" {
-		inflated, err := gzip.NewReader(bytes.NewReader(data))
-		if err != nil {
-			return bodySignals{}
+// fold makes retry_after, retryAfter and Retry-After alike.
+func fold(name string) string {
+	return strings.Map(func(c rune) rune {
+		if c == '_' || c == '-' {
+			return -1
 		}
-		data, _ = io.ReadAll(io.LimitReader(inflated, maxInflated)) // a cut body fails as JSON
-	}
-	return parseBody(data, resp.Header)
+		return c
+	}, strings.ToLower(name))
 }
 
-func parseBody(data []byte, h http.Header) (s bodySignals) {
-	for _, body := range oneOrMany[errorBody](data) {
-		e := body.Error
-		s.spent = s.spent || isSpentCode(e.Type) || isSpentCode(e.Code) ||
-			strings.Contains(e.Message, "credit balance is too low") ||
-			strings.Contains(e.Message, "specified API usage limits") ||
-			strings.Contains(e.Message, "specified workspace API usage limits")
-		s.oversized = s.oversized || strings.HasPrefix(e.Message, "Request too large for")
-		s.secondary = s.secondary || strings.HasSuffix(body.DocumentationURL, "secondary-rate-limits") ||
-			strings.HasSuffix(body.DocumentationURL, "#abuse-rate-limits")
-		s.global = s.global || body.Global
-		s.wait = max(s.wait, quota.Duration(max(0, body.RetryAfter), time.Second), nestedWait(e.Metadata.Headers, h))
-		for _, detail := range oneOrMany[errorDetail](e.Details) {
-			s.add(detail)
-		}
+type fields []field
+
+// get returns the first value at path, or "".
+func (fs fields) get(path string) string {
+	if i := slices.IndexFunc(fs, func(f field) bool { return f.path == path }); i >= 0 {
+		return fs[i].value
 	}
-	return s
+	return ""
 }
 
-func (s *bodySignals) add(detail errorDetail) {
-	s.spent = s.spent || isSpentCode(detail.ErrorCode)
-	for _, violation := range detail.Violations {
-		s.spent = s.spent || strings.Contains(violation.QuotaID, "PerDay") // its short retryDelay misleads
-	}
-	if wait, ok := parseWait(strings.TrimSuffix(detail.RetryDelay, "s"), time.Second); ok {
-		s.wait = max(s.wait, wait)
-	}
+func peekFields(resp *http.Response) fields {
+	start, _ := respbody.Peek(resp)
+	return parseFields(inflate(start, resp.Header.Get("Content-Encoding"), maxInflated))
 }
 
-// nestedWait reads quota headers that were sent inside the body.
-func nestedWait(nested map[string]string, outer http.Header) time.Duration {
-	if len(nested) == 0 {
-		return 0
+// inflate undoes the gzip that a caller asked for, as far as data goes.
+func inflate(data []byte, encoding string, limit int64) []byte {
+	if encoding != "gzip" {
+		return data
 	}
-	h := http.Header{"Date": outer["Date"]}
-	for name, value := range nested {
-		h.Set(name, value)
+	inflated, err := gzip.NewReader(bytes.NewReader(data))
+	if err != nil {
+		return nil
 	}
-	wait, _ := quota.Exhausted(h)
-	return wait
+	data, _ = io.ReadAll(io.LimitReader(inflated, limit))
+	return data
 }
 
-func isSpentCode(code string) bool {
-	switch code {
-	case "insufficient_quota", "credit_balance_exhausted", "organization_spend_limit_exceeded",
-		"project_spend_limit_exceeded", "organization_usage_limit_exceeded", // OpenAI
-		"enforced_spend_limit_reached", "billing_error": // Anthropic
+// parseFields reads JSON, XML or text. It keeps what it has read of a body that is cut or malformed.
+func parseFields(data []byte) (fs fields) {
+	switch data = bytes.TrimSpace(data); {
+	case len(data) == 0:
+	case data[0] == '{' || data[0] == '[':
+		fs.addJSON("", gjson.ParseBytes(data), 0)
+	case data[0] == '<':
+		fs.addXML(data)
+	default:
+		fs.add("message", string(data))
+	}
+	return fs
+}
+
+// add reports whether there is room for more.
+func (fs *fields) add(path, value string) bool {
+	*fs = append(*fs, field{path, value[:min(len(value), maxValue)]})
+	return len(*fs) < maxFields
+}
+
+func join(path, key string) string {
+	if key = key[:min(len(key), maxKey)]; path == "" || key == "" {
+		return path + key
+	}
+	return path + "." + key
+}
+
+func (fs *fields) addJSON(path string, value gjson.Result, depth int) (more bool) {
+	switch {
+	case value.Type == gjson.Null:
+		return true
+	case value.Type != gjson.JSON:
+		return fs.add(path, value.String())
+	case depth == maxDepth:
 		return true
 	}
-	return false
+	more = true
+	value.ForEach(func(key, member gjson.Result) bool {
+		more = fs.addJSON(join(path, key.Str), member, depth+1)
+		return more
+	})
+	return more
 }
 
-// oneOrMany decodes a JSON object or a list of them. A field of an unexpected type is left zero, and
-// text that is not JSON gives nothing but zeros, so the errors carry no more news.
-func oneOrMany[T errorBody | errorDetail](data []byte) []T {
-	if bytes.HasPrefix(bytes.TrimSpace(data), []byte("[")) {
-		var many []T
-		_ = json.Unmarshal(data, &many)
-		return many
+// addXML leaves the root element out of the paths. It reads nothing of a web page.
+func (fs *fields) addXML(data []byte) {
+	var paths []string
+	decoder := xml.NewDecoder(bytes.NewReader(data))
+	for range 4 * maxFields {
+		token, err := decoder.Token()
+		if err != nil {
+			return
+		}
+		switch token := token.(type) {
+		case xml.StartElement:
+			switch {
+			case strings.EqualFold(token.Name.Local, "html"), len(paths) == maxDepth:
+				return
+			case len(paths) == 0:
+				paths = append(paths, "")
+			default:
+				paths = append(paths, join(paths[len(paths)-1], token.Name.Local))
+			}
+		case xml.EndElement:
+			paths = paths[:len(paths)-1] // the decoder has matched it with its start
+		case xml.CharData:
+			if text := bytes.TrimSpace(token); len(text) > 0 && len(paths) > 0 && !fs.add(paths[len(paths)-1], string(text)) {
+				return
+			}
+		}
 	}
-	var one T
-	_ = json.Unmarshal(data, &one)
-	return []T{one}
 }

@@ -1,7 +1,9 @@
-// Package signal reads what a server's answer says about trying again.
+// Package signal reads what a server's answer says about trying again. Read gives the one verdict that
+// every layer obeys. What is known of single services is data, in vendors.go.
 package signal
 
 import (
+	"cmp"
 	"net/http"
 	"strings"
 	"time"
@@ -10,30 +12,31 @@ import (
 )
 
 // Kind sorts answers by what they mean for the next request.
-type Kind int
+type Kind uint8
 
-// The kinds of answer.
+// The kinds of answer. Any of them can come with any status, a 200 included.
 const (
 	// Final is a success, a redirect or the caller's own mistake.
 	Final Kind = iota
-	// Throttled is a 429, or a 403 that is a rate limit. It will clear.
+	// Throttled is a refusal by a rate limit, such as a 429. It will clear.
 	Throttled
 	// Spent is a refusal for lack of credit or a daily quota. It will not clear soon, and it pauses nobody.
 	Spent
-	// Oversized is a 429 for a request larger than the whole quota. It never clears.
+	// Oversized is a refusal of a request larger than the whole quota. It never clears.
 	Oversized
-	// Declined is a 408 or a 425: this request was not acted on, and the server is well.
+	// Declined is a passing failure of this call alone, such as a 408 or a refusal from a cache. The
+	// server is well, and nobody else has to wait.
 	Declined
 	// Overloaded is a 529, or a 503 with a wait: the request was not acted on, and the server is unwell.
 	Overloaded
-	// Failed is any other 5xx that may pass. The request may have run.
+	// Failed is any other failure of the server that may pass. The request may have run.
 	Failed
-	// Conflict is a 409, which for a keyed write may mean that its first try is still running.
+	// Conflict is a 409 or its like, which for a keyed write may mean that its first try is still running.
 	Conflict
 )
 
 // Advice is a server's own word on retrying.
-type Advice int
+type Advice uint8
 
 // The kinds of advice.
 const (
@@ -42,92 +45,155 @@ const (
 	DoNotRetry
 )
 
+// Effect is what an answer says of whether its request was acted on, where its status would mislead.
+type Effect uint8
+
+// The effects.
+const (
+	ByStatus Effect = iota
+	NotRun
+	MayHaveRun
+)
+
 // Verdict is what one answer says.
 type Verdict struct {
-	Kind   Kind
-	Advice Advice
 	// Wait is the least time to wait, from the answer's arrival. It is zero if the server named none,
 	// and at most MaxWait.
-	Wait time.Duration
-	// Global is set if the server says that the wait covers all its endpoints.
-	Global bool
+	Wait   time.Duration
+	Kind   Kind
+	Advice Advice
+	Effect Effect
+	// Global is set if the wait is known to cover all the server's endpoints, and Local if it is known to
+	// cover only the endpoint that drew it.
+	Global, Local bool
 }
 
-const statusOverloaded = 529
+// IsFailure reports whether the answer shows that the server is unwell.
+func (v Verdict) IsFailure() bool { return v.Kind == Failed || v.Kind == Overloaded }
 
-// Read returns the verdict on resp. For the few statuses whose body can change the verdict, it peeks
-// at the body, which all layers do only once between them.
+// IsRefusal reports whether a quota turned the request away, which says nothing of the server's health.
+func (v Verdict) IsRefusal() bool {
+	return v.Kind == Throttled || v.Kind == Spent || v.Kind == Oversized
+}
+
+// Read returns the verdict on resp: the one given to Overrule, or else what its status, headers and body
+// say. For the few answers whose body can change the verdict, it peeks at the body, which all layers do
+// only once between them. For a healthy answer it takes a few nanoseconds.
 func Read(resp *http.Response) Verdict {
-	if resp.StatusCode < 400 {
-		return Verdict{}
+	if anyOverruled.Load() {
+		if v, ok := overruled(resp); ok {
+			return v
+		}
 	}
-	v := Verdict{Advice: adviceOf(resp.Header)}
-	wait, stated := headerWait(resp.Header)
-	v.Wait = wait
-	switch status := resp.StatusCode; status {
-	case http.StatusTooManyRequests, http.StatusForbidden:
-		return readRefusal(resp, v, stated)
-	case http.StatusRequestTimeout, http.StatusTooEarly:
-		v.Kind = Declined
-	case http.StatusConflict:
-		v.Kind = Conflict
-	case http.StatusPaymentRequired:
-		// To a payment API a 402 is a declined card, so only the body can say that credit is spent.
-		if readBody(resp).spent {
+	switch {
+	case resp.StatusCode >= http.StatusBadRequest:
+		return readFailure(resp)
+	case mayHideFailure(resp):
+		return readSuccess(resp)
+	}
+	return Verdict{}
+}
+
+func readFailure(resp *http.Response) Verdict {
+	a := answer{status: resp.StatusCode, header: resp.Header}
+	if bodyMatters(a.status) {
+		a.fields = peekFields(resp)
+	}
+	return a.verdict()
+}
+
+// answer is a failure as the rules see it.
+type answer struct {
+	status int
+	header http.Header
+	fields fields
+}
+
+func (a *answer) verdict() Verdict {
+	wait, stated := headerWait(a.header)
+	v := Verdict{Kind: a.kindByStatus(stated), Advice: adviceOf(a.header), Wait: wait}
+	known := a.match()
+	if known != nil {
+		v.Kind, v.Effect, v.Global, v.Local = known.kind, known.effect, known.global, known.local
+	}
+	if v.Kind == Throttled {
+		v.Global = v.Global || a.fields.get("global") == "true" || isTrue(a.header, "X-Ratelimit-Global")
+		v.Local = !v.Global && (v.Local || quota.IsLocal(a.header))
+		if !stated {
+			v.Wait = a.impliedWait()
+		}
+		if !stated && v.Wait == 0 && known != nil {
+			v.Wait = known.wait
+		}
+		if a.fields.nameLongQuota() || v.Wait == 0 && a.fields.tellOfLongQuota() {
 			v.Kind = Spent
 		}
-	case statusOverloaded:
-		v.Kind = Overloaded
-	case http.StatusServiceUnavailable:
-		v.Kind = Failed
-		if stated {
-			v.Kind = Overloaded
+	} else if !stated && v.Kind != Final {
+		v.Wait = a.fields.wait(a.header)
+	}
+	return a.settle(v)
+}
+
+// settle applies what holds for every kind.
+func (a *answer) settle(v Verdict) Verdict {
+	switch {
+	case a.fields.reportWork():
+		v.Effect = MayHaveRun
+	case v.Effect == ByStatus && a.status/100 != 4 && (v.IsRefusal() || v.Kind == Overloaded):
+		v.Effect = NotRun
+	}
+	switch {
+	case v.Kind == Spent || v.Kind == Oversized:
+		v.Wait, v.Global, v.Local = 0, false, false
+	case (v.Kind == Throttled || v.Kind == Overloaded) && quota.IsCached(a.header):
+		// It tells of an earlier call, and perhaps of another client's.
+		v.Kind, v.Global, v.Local, v.Wait = Declined, false, false, max(0, v.Wait-quota.Age(a.header))
+	}
+	return v
+}
+
+// Statuses that net/http has no name for.
+const (
+	statusCalmDown   = 420
+	statusNoCapacity = 498
+	statusOverloaded = 529
+)
+
+func (a *answer) kindByStatus(waitStated bool) Kind {
+	switch a.status {
+	case http.StatusTooManyRequests:
+		return Throttled
+	case http.StatusForbidden:
+		if _, exhausted := quota.Exhausted(a.header); waitStated || exhausted {
+			return Throttled
 		}
+	case http.StatusRequestTimeout, http.StatusTooEarly:
+		return Declined
+	case http.StatusConflict:
+		return Conflict
+	case statusOverloaded:
+		return Overloaded
+	case http.StatusServiceUnavailable:
+		if waitStated {
+			return Overloaded
+		}
+		return Failed
 	case http.StatusNotImplemented, http.StatusHTTPVersionNotSupported:
 	default:
-		if status >= 500 {
-			v.Kind = Failed
+		if a.status >= http.StatusInternalServerError {
+			return Failed
 		}
 	}
-	return v
+	return Final
 }
 
-// IsSpent reports whether resp says that the account's credit is spent. Unlike Read, it also looks
-// into a 400, which is how Anthropic reports a limit that the customer set.
-func IsSpent(resp *http.Response) bool {
-	if resp.StatusCode == http.StatusBadRequest {
-		return readBody(resp).spent
+// impliedWait is the wait of a throttle with no retry header, from the most exact source that has one.
+func (a *answer) impliedWait() time.Duration {
+	reset, _ := quota.Exhausted(a.header)
+	if wait := cmp.Or(a.fields.wait(a.header), reset, quota.LoneReset(a.header)); wait > 0 {
+		return wait
 	}
-	return Read(resp).Kind == Spent
-}
-
-// secondaryWait is what GitHub asks of a client that meets a secondary limit with no stated wait.
-const secondaryWait = time.Minute
-
-func readRefusal(resp *http.Response, v Verdict, stated bool) Verdict {
-	body := readBody(resp)
-	switch {
-	case body.spent:
-		return Verdict{Kind: Spent, Advice: v.Advice}
-	case body.oversized:
-		return Verdict{Kind: Oversized, Advice: v.Advice}
-	}
-	reset, exhausted := quota.Exhausted(resp.Header)
-	if resp.StatusCode == http.StatusForbidden && !stated && !exhausted && !body.secondary {
-		return v
-	}
-	v.Kind = Throttled
-	v.Global = body.secondary || body.global || isTrue(resp.Header, "X-Ratelimit-Global")
-	switch {
-	case stated:
-	case body.wait > 0:
-		v.Wait = body.wait
-	case exhausted:
-		v.Wait = reset
-	case body.secondary:
-		v.Wait = secondaryWait
-	}
-	return v
+	return a.fields.waitInProse()
 }
 
 func adviceOf(h http.Header) Advice {

@@ -3,6 +3,7 @@ package signal
 import (
 	"bytes"
 	"compress/gzip"
+	"context"
 	"io"
 	"net/http"
 	"slices"
@@ -22,17 +23,32 @@ func gzipped(text string) string {
 	return packed.String()
 }
 
-var verdicts = []struct {
+type sample struct {
 	name   string
 	status int
 	body   string
 	header []string
 	want   Verdict
-}{
+}
+
+func (c sample) response() *http.Response {
+	resp, _ := kit.Answer(c.status, c.body, c.header...)(kit.Request(context.Background(), http.MethodPost, "http://api.test/graphql", nil))
+	return resp
+}
+
+func (c sample) check(t *testing.T) {
+	t.Helper()
+	resp := c.response()
+	if first, again := Read(resp), Read(resp); first != c.want || again != c.want {
+		t.Errorf("%s, %d %.80s: got %+v, then %+v; want %+v", c.name, c.status, c.body, first, again, c.want)
+	}
+}
+
+var verdicts = []sample{
 	{"seconds", 429, "", []string{"Retry-After", "120"}, Verdict{Kind: Throttled, Wait: 2 * time.Minute}},
 	{"decimal seconds", 429, "", []string{"Retry-After", "2.5"}, Verdict{Kind: Throttled, Wait: 2500 * time.Millisecond}},
-	{"a date on the server's clock", 503, "", []string{"Date", date, "Retry-After", "Fri, 31 Dec 1999 23:59:59 GMT"}, Verdict{Kind: Overloaded, Wait: 59 * time.Second}},
-	{"a date that has passed", 503, "", []string{"Retry-After", date}, Verdict{Kind: Overloaded}},
+	{"a date on the server's clock", 503, "", []string{"Date", date, "Retry-After", "Fri, 31 Dec 1999 23:59:59 GMT"}, Verdict{Kind: Overloaded, Effect: NotRun, Wait: 59 * time.Second}},
+	{"a date that has passed", 503, "", []string{"Retry-After", date}, Verdict{Kind: Overloaded, Effect: NotRun}},
 	{"milliseconds first", 429, "", []string{"Retry-After", "1", "Retry-After-Ms", "20.5"}, Verdict{Kind: Throttled, Wait: 20500 * time.Microsecond}},
 	{"Azure", 429, "", []string{"X-Ms-Retry-After-Ms", "30"}, Verdict{Kind: Throttled, Wait: 30 * time.Millisecond}},
 	{"AWS", 500, "", []string{"X-Amz-Retry-After", "40"}, Verdict{Kind: Failed, Wait: 40 * time.Millisecond}},
@@ -62,33 +78,18 @@ var verdicts = []struct {
 
 func TestRead(t *testing.T) {
 	for _, c := range verdicts {
-		resp, _ := kit.Answer(c.status, c.body, c.header...)(nil)
-		if first, again := Read(resp), Read(resp); first != c.want || again != c.want {
-			t.Errorf("%s: got %+v, then %+v; want %+v", c.name, first, again, c.want)
-		}
-	}
-}
-
-func TestIsSpentLooksIntoA400(t *testing.T) {
-	for body, want := range map[string]bool{
-		`{"error":{"message":"You have reached your specified workspace API usage limits."}}`: true,
-		`{"error":{"message":"Your credit balance is too low to access the Anthropic API."}}`: true,
-		`{"error":{"message":"max_tokens is required"}}`:                                      false,
-	} {
-		if resp, _ := kit.Answer(http.StatusBadRequest, body)(nil); IsSpent(resp) != want {
-			t.Errorf("%s: want %v", body, want)
-		}
+		c.check(t)
 	}
 }
 
 func FuzzRead(f *testing.F) {
-	for _, c := range verdicts {
+	for _, c := range slices.Concat(verdicts, vendorAnswers, anyService) {
 		h := slices.Concat(c.header, make([]string, 4))
-		f.Add(c.status, c.body, h[0], h[1], h[2], h[3])
+		f.Add(c.status, c.body[:min(len(c.body), 1000)], h[0], h[1], h[2], h[3])
 	}
 	f.Add(429, `{"retry_after":1e308}`, "Retry-After", "Mon, 01 Jan 9999 00:00:00 GMT", "Date", "Mon, 01 Jan 0001 00:00:00 GMT")
 	f.Fuzz(func(t *testing.T, status int, body, name, value, name2, value2 string) {
-		resp, _ := kit.Answer(status, body, name, value, name2, value2)(nil)
+		resp := sample{status: status, body: body, header: []string{name, value, name2, value2}}.response()
 		if v := Read(resp); v.Wait < 0 || v.Wait > MaxWait {
 			t.Errorf("a wait of %v", v.Wait)
 		}

@@ -1,0 +1,123 @@
+package signal
+
+import (
+	"bytes"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/steady/steady/internal/quota"
+	"github.com/steady/steady/internal/respbody"
+)
+
+// openRouterChat reports a failure of the model's provider in a 200.
+const openRouterChat = "/api/v1/chat/completions"
+
+// mayHideFailure reports whether resp is a 200 of a kind that can be a failure: one from a GraphQL
+// endpoint or OpenRouter, or one to a POST whose headers say to wait. Every answer passes through it.
+func mayHideFailure(resp *http.Response) bool {
+	req := resp.Request
+	if resp.StatusCode != http.StatusOK || resp.Body == http.NoBody || req == nil || req.URL == nil {
+		return false
+	}
+	if path := req.URL.Path; strings.HasSuffix(path, "/graphql") || strings.HasSuffix(path, "/graphql/") ||
+		strings.HasSuffix(path, "/graphql.json") || path == openRouterChat {
+		return true
+	}
+	if req.Method != http.MethodPost {
+		return false
+	}
+	remaining := resp.Header["X-Ratelimit-Remaining"]
+	return len(remaining) > 0 && remaining[0] == "0" || resp.Header["Retry-After"] != nil
+}
+
+// readSuccess judges a 200 by its first bytes. It is a failure only if it is short and has errors and
+// no data, so a partial result always reaches its caller.
+func readSuccess(resp *http.Response) Verdict {
+	contentType, encoding := resp.Header.Get("Content-Type"), resp.Header.Get("Content-Encoding")
+	if resp.ContentLength > respbody.GlanceSize || containsAny(contentType, "stream", "multipart/", "ndjson") {
+		return Verdict{}
+	}
+	start, whole := respbody.Glance(resp, func(start []byte) bool { return isResult(inflate(start, encoding, respbody.GlanceSize)) })
+	if !whole {
+		return Verdict{}
+	}
+	body := inflate(start, encoding, respbody.GlanceSize)
+	if isResult(body) {
+		return Verdict{}
+	}
+	a := answer{status: http.StatusOK, header: resp.Header, fields: parseFields(body)}
+	if resp.Request.URL.Path == openRouterChat {
+		return a.embeddedStatus()
+	}
+	return a.graphQLErrors()
+}
+
+// isResult reports whether the start of a body shows that it is more than a report of errors.
+func isResult(start []byte) (result bool) {
+	if start = bytes.TrimSpace(start); len(start) == 0 || start[0] != '{' {
+		return len(start) > 0
+	}
+	gjson.ParseBytes(start).ForEach(func(key, value gjson.Result) bool {
+		switch key.Str {
+		case "errors", "error", "extensions", "user_id":
+		default:
+			result = value.Type != gjson.Null
+		}
+		return !result
+	})
+	// ForEach may stop short of a member whose value is still coming.
+	return result || bytes.HasPrefix(start, []byte(`{"data":{`))
+}
+
+// embeddedStatus judges {"error":{"code":502}} as that status.
+func (a *answer) embeddedStatus() Verdict {
+	code, _ := quota.Decimal(a.fields.get("error.code"))
+	if code != http.StatusTooManyRequests && (code < 500 || code > 599) {
+		return Verdict{}
+	}
+	a.status = int(code)
+	v := a.verdict()
+	if code == http.StatusTooManyRequests && v.Effect == ByStatus {
+		v.Effect = NotRun
+	}
+	return v
+}
+
+func (a *answer) graphQLErrors() Verdict {
+	under := func(prefix string) bool {
+		return slices.ContainsFunc(a.fields, func(f field) bool { return strings.HasPrefix(f.path, prefix) })
+	}
+	// An error has a path if it arose in a field, after execution began. An earlier mutation may have run.
+	began := under("errors.path")
+	if a.match() != nil {
+		v := a.verdict()
+		if began {
+			v.Effect = MayHaveRun
+		}
+		return v
+	}
+	wait, _ := headerWait(a.header)
+	_, exhausted := quota.Exhausted(a.header)
+	if began || !under("errors.message") && !under("errors.type") || wait == 0 && !exhausted {
+		return Verdict{}
+	}
+	// Only the headers speak of a limit. The errors may be of a call that ran and took the last of the quota.
+	a.status = http.StatusTooManyRequests
+	v := a.verdict()
+	if v.Effect = MayHaveRun; a.fields.speakOfLimit() {
+		v.Effect = NotRun
+	}
+	return v
+}
+
+func (fs fields) speakOfLimit() bool {
+	for text := range fs.messages {
+		if containsAny(text, "rate limit", "rate-limit", "throttl", "too many requests", "too quickly") {
+			return true
+		}
+	}
+	return false
+}
