@@ -15,6 +15,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/steady/steady/internal/admit"
 	"github.com/steady/steady/internal/attempt"
 	"github.com/steady/steady/transport"
 )
@@ -29,12 +30,8 @@ func Chain(base http.RoundTripper, layers ...transport.Middleware) http.RoundTri
 	if len(layers) == 0 {
 		return base
 	}
-	rt := attempt.Guard(base)
-	for i, layer := range slices.Backward(layers) {
-		if layer == nil {
-			panic(fmt.Errorf("steady.Chain: layer %d is nil", i))
-		}
-		rt = layer.Wrap(rt)
+	if i := slices.IndexFunc(layers, func(l transport.Middleware) bool { return l == nil }); i >= 0 {
+		panic(fmt.Errorf("steady.Chain: layer %d is nil", i))
 	}
-	return rt
+	return admit.Chain(attempt.Guard(base), layers)
 }

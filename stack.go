@@ -50,6 +50,9 @@ type Config struct {
 	Concurrency *limiter.ConcurrencyConfig
 	// Adaptive keeps to a quota that it learns from the server.
 	Adaptive limiter.AdaptiveConfig
+	// ArrivalOrder makes the limiters serve the calls of each priority strictly in order of arrival. By
+	// default tenants get fair shares, and under lasting overload the newest call goes first.
+	ArrivalOrder bool
 	// PerAttempt layers run just before each request is sent: signing, tracing, metering.
 	PerAttempt []transport.Middleware
 }
@@ -95,6 +98,7 @@ type Stack struct {
 // New returns the stack that cfg describes. It panics if cfg is not valid.
 func New(cfg Config) *Stack {
 	check.Must(cfg.Validate())
+	cfg.Adaptive.ArrivalOrder = cfg.Adaptive.ArrivalOrder || cfg.ArrivalOrder
 	s := &Stack{breaker: breaker.New(cfg.Breaker), adaptive: limiter.NewAdaptive(cfg.Adaptive)}
 	observers := cfg.Observers
 	if cfg.Logger != nil {
@@ -114,12 +118,16 @@ func New(cfg Config) *Stack {
 	}
 	s.add(s.breaker)
 	if cfg.Limiter != nil {
-		s.limiter = limiter.New(*cfg.Limiter)
+		rate := *cfg.Limiter
+		rate.ArrivalOrder = rate.ArrivalOrder || cfg.ArrivalOrder
+		s.limiter = limiter.New(rate)
 		s.add(s.limiter)
 	}
 	s.add(cfg.ExtraLimiters...)
 	if cfg.Concurrency != nil {
-		s.concurrency = limiter.NewConcurrency(*cfg.Concurrency)
+		slots := *cfg.Concurrency
+		slots.ArrivalOrder = slots.ArrivalOrder || cfg.ArrivalOrder
+		s.concurrency = limiter.NewConcurrency(slots)
 		s.add(s.concurrency)
 	}
 	s.add(s.adaptive)

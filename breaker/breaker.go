@@ -9,7 +9,10 @@ package breaker
 import (
 	"errors"
 	"net/http"
+	"sync"
+	"time"
 
+	"github.com/steady/steady/internal/admit"
 	"github.com/steady/steady/internal/check"
 	"github.com/steady/steady/internal/keyed"
 	"github.com/steady/steady/internal/layer"
@@ -32,14 +35,20 @@ const layerName = "breaker"
 // Breaker is the circuit-breaking layer. Transports that it wraps share its circuits.
 type Breaker struct {
 	cfg      Config
+	key      transport.KeyFunc
+	layer    admit.Layer
 	circuits *keyed.Map[*circuit]
 }
 
 // New returns a circuit-breaking layer. It panics if cfg is not valid.
 func New(cfg Config) *Breaker {
 	check.Must(cfg.Validate())
-	b := &Breaker{cfg: cfg.withDefaults()}
-	b.circuits = keyed.New(cfg.MaxKeys, func(key keyed.Key) *circuit { return newCircuit(&b.cfg, key.String()) }, (*circuit).idle)
+	b := &Breaker{cfg: cfg.withDefaults(), key: cfg.Key}
+	if b.key == nil {
+		b.key = transport.ByHost
+	}
+	b.layer = admit.Layer{Claim: b.claim, Name: layerName, JudgesServer: true}
+	b.circuits = keyed.New(cfg.MaxKeys, func(key keyed.Key) *circuit { return newCircuit(&b.cfg, &b.layer, key.String()) }, (*circuit).idle)
 	return b
 }
 
@@ -58,50 +67,84 @@ func (b *Breaker) Snapshot() []transport.State {
 
 // Wrap implements transport.Middleware.
 func (b *Breaker) Wrap(next http.RoundTripper) http.RoundTripper {
-	t := &breakerTransport{Breaker: b, Inner: layer.Over(next), key: b.cfg.Key}
 	if b.cfg.Disabled {
-		return t.Next
+		return layer.Over(next).Next
 	}
-	if t.key == nil {
-		t.key = transport.ByHost
-	}
-	return t
+	return b.layer.Wrap(next)
 }
 
-type breakerTransport struct {
-	*Breaker
-	layer.Inner
-	key transport.KeyFunc
+// claim is one attempt at a circuit. Unless that is closed, the attempt needs a place among the probes.
+type claim struct {
+	call    *admit.Call
+	entry   *keyed.Entry[*circuit]
+	pass    pass
+	isHedge bool
+	judged  bool
 }
 
-func (t *breakerTransport) RoundTrip(req *http.Request) (*http.Response, error) {
-	ctx := req.Context()
+var claims = sync.Pool{New: func() any { return new(claim) }}
+
+func (b *Breaker) claim(call *admit.Call) (admit.Claim, error) {
+	ctx := call.Req.Context()
 	if ctx.Err() != nil {
-		return t.Next.RoundTrip(req) // the server has no chance to fail it
+		return nil, nil // the server has no chance to fail it
 	}
-	entry := t.circuits.Acquire(keyed.Key{Name: t.key(req), Scope: transport.Scope(ctx)})
+	entry := b.circuits.Acquire(keyed.Key{Name: b.key(call.Req), Scope: transport.Scope(ctx)})
 	if entry == nil {
-		return t.Next.RoundTrip(req)
+		return nil, nil
 	}
-	defer entry.Release()
-	c := entry.Value
+	c := claims.Get().(*claim)
+	c.call, c.entry, c.pass.number = call, entry, entry.Value.started.Add(1)
+	if entry.Value.era.Load() < 0 {
+		c.isHedge = layer.KindOf(ctx) == transport.AttemptHedge
+		announce(call.Req, entry.Value, entry.Value.advance())
+	}
+	call.Req = reqbody.Watch(call.Req)
+	return c, nil
+}
 
-	pass, refusal, entered := c.admit(func() bool { return layer.StandingOf(ctx) != layer.Spare })
-	announce(req, c, entered)
-	if refusal != nil {
-		return layer.Refuse(req, refusal)
+func (c *claim) Needs(dst []admit.Need) ([]admit.Need, error) {
+	circuit := c.entry.Value
+	if c.pass.era = circuit.era.Load(); c.pass.era >= 0 {
+		return dst, nil
 	}
-	verdict := noEvidence // should a layer beneath panic
-	defer func() { announce(req, c, c.report(pass, verdict)) }()
+	return append(dst, admit.Need{Queue: &circuit.queue, Constraint: c, Urgent: true}), nil
+}
 
-	var gate layer.Gate = c
-	if !pass.probeBegan.IsZero() {
-		gate, req = probeGate{c}, req.WithContext(layer.WithStanding(ctx, layer.Probe))
+func (c *claim) Wait(now time.Time, _ float64, _ bool) (time.Duration, error) {
+	if refusal := c.entry.Value.mayProbe(now, !c.isHedge); refusal != nil {
+		return 0, refusal
 	}
-	req = reqbody.Watch(req)
-	resp, err := t.SendGated(req, gate)
-	verdict = t.cfg.judge(req, resp, err)
-	return resp, err
+	return 0, nil
+}
+
+func (c *claim) Charge(now time.Time, _ float64, _ bool) {
+	c.entry.Value.beginProbe(now)
+	c.pass.probeBegan, c.call.Probe = now, true
+}
+
+func (c *claim) Refund(time.Time, float64) {
+	c.entry.Value.report(c.pass, noEvidence, 0)
+	c.pass.probeBegan = time.Time{}
+}
+
+func (*claim) Forecast(time.Time, float64, float64) admit.Forecast { return admit.Forecast{} }
+
+func (c *claim) Answered() bool {
+	circuit := c.entry.Value
+	verdict := circuit.cfg.judge(c.call)
+	c.judged = true
+	announce(c.call.Req, circuit, circuit.report(c.pass, verdict, circuit.ended.Add(1)))
+	return false
+}
+
+func (c *claim) End() {
+	if circuit := c.entry.Value; !c.judged {
+		circuit.report(c.pass, noEvidence, circuit.ended.Add(1))
+	}
+	c.entry.Release()
+	*c = claim{}
+	claims.Put(c)
 }
 
 func announce(req *http.Request, c *circuit, entered string) {

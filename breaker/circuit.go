@@ -9,6 +9,7 @@ import (
 
 	"github.com/sony/gobreaker/v2"
 
+	"github.com/steady/steady/internal/admit"
 	"github.com/steady/steady/transport"
 )
 
@@ -18,8 +19,9 @@ const forgetAfter = time.Hour
 // circuit is the breaker of one key. gobreaker is its state machine, and is told of an attempt only
 // once that has ended. Told at the start, it would wait for good on a probe that never reports.
 type circuit struct {
-	cfg *Config
-	key string
+	cfg   *Config
+	key   string
+	queue admit.Queue
 
 	// era changes with each change of state, and is negative unless the circuit is closed.
 	era            atomic.Int64
@@ -42,8 +44,8 @@ type pass struct {
 	probeBegan  time.Time // zero unless it is a probe
 }
 
-func newCircuit(cfg *Config, key string) *circuit {
-	c := &circuit{cfg: cfg, key: key, window: newWindow(cfg.Window)}
+func newCircuit(cfg *Config, l *admit.Layer, key string) *circuit {
+	c := &circuit{cfg: cfg, key: key, queue: admit.Queue{Layer: l, Key: key}, window: newWindow(cfg.Window)}
 	c.machine = gobreaker.NewCircuitBreaker[struct{}](gobreaker.Settings{
 		MaxRequests: uint32(cfg.Probes),
 		Timeout:     max(1, cfg.OpenFor-1), // gobreaker rests until just after its timeout
@@ -64,33 +66,37 @@ func (c *circuit) enter(state gobreaker.State) {
 	c.era.Store(era)
 }
 
-// admit returns a pass or a refusal, and the name of the state that the circuit has just entered, if any.
-func (c *circuit) admit(mayProbe func() bool) (p pass, refusal *transport.Refusal, entered string) {
-	if era := c.era.Load(); era >= 0 {
-		return pass{era: era, number: c.started.Add(1)}, nil, ""
-	}
+// advance returns the name of the state that the circuit has entered with time, if any.
+func (c *circuit) advance() (entered string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if before := c.state; c.machine.State() != before {
-		entered = c.state.String()
+		return c.state.String()
 	}
-	if c.state != gobreaker.StateClosed {
-		now := time.Now()
-		c.probes = slices.DeleteFunc(c.probes, func(began time.Time) bool { return now.Sub(began) >= c.cfg.ProbeTimeout })
-		if c.state == gobreaker.StateOpen || len(c.probes)+c.probed >= c.cfg.Probes || !mayProbe() {
-			return pass{}, c.refusal(), entered
-		}
-		c.probes, p.probeBegan = append(c.probes, now), now
+	return ""
+}
+
+// mayProbe returns a refusal unless the circuit has closed, or has room for a probe and the attempt is fit for one.
+func (c *circuit) mayProbe(now time.Time, fit bool) *transport.Refusal {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.probes = slices.DeleteFunc(c.probes, func(began time.Time) bool { return now.Sub(began) >= c.cfg.ProbeTimeout })
+	if c.state == gobreaker.StateOpen || c.state == gobreaker.StateHalfOpen && (len(c.probes)+c.probed >= c.cfg.Probes || !fit) {
+		return c.refusal()
 	}
-	p.era, p.number = c.era.Load(), c.started.Add(1)
-	return p, nil, entered
+	return nil
+}
+
+func (c *circuit) beginProbe(now time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.probes = append(c.probes, now)
 }
 
 var errSick = errors.New("the attempt failed")
 
 // report ends a pass, and returns the name of the state that the circuit has entered, if any.
-func (c *circuit) report(p pass, v verdict) (entered string) {
-	ended := c.ended.Add(1)
+func (c *circuit) report(p pass, v verdict, ended int64) (entered string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if p.era != c.era.Load() {
@@ -121,28 +127,6 @@ func (c *circuit) report(p pass, v verdict) (entered string) {
 		return ""
 	}
 	return c.state.String()
-}
-
-// Shut implements layer.Gate, for calls that were let through while the circuit was closed.
-func (c *circuit) Shut() *transport.Refusal {
-	if c.era.Load() >= 0 {
-		return nil
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.refusal()
-}
-
-// probeGate is the layer.Gate of a probe.
-type probeGate struct{ *circuit }
-
-func (g probeGate) Shut() *transport.Refusal {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.rest() == 0 {
-		return nil
-	}
-	return g.refusal()
 }
 
 func (c *circuit) refusal() *transport.Refusal {

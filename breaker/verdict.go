@@ -3,6 +3,7 @@ package breaker
 import (
 	"net/http"
 
+	"github.com/steady/steady/internal/admit"
 	"github.com/steady/steady/internal/attempt"
 	"github.com/steady/steady/internal/layer"
 	"github.com/steady/steady/internal/reqbody"
@@ -19,13 +20,13 @@ const (
 	sick
 )
 
-func (c *Config) judge(req *http.Request, resp *http.Response, err error) verdict {
-	switch {
-	case err != nil && isOurDoing(req, err):
+func (c *Config) judge(call *admit.Call) verdict {
+	switch resp, err := call.Resp, call.Err; {
+	case err != nil && (call.Starved() || isOurDoing(call.Req, err)):
 		return noEvidence
 	case c.IsFailure != nil:
 		return sickIf(c.IsFailure(resp, err))
-	case err != nil && attempt.IsPermanent(err), err == nil && resp.StatusCode == http.StatusTooManyRequests:
+	case call.Paced, err != nil && attempt.IsPermanent(err), err == nil && resp.StatusCode == http.StatusTooManyRequests:
 		return noEvidence
 	default:
 		return sickIf(err != nil || resp.StatusCode >= 500 && signal.Read(resp).Kind != signal.Final)
@@ -42,7 +43,7 @@ func sickIf(failed bool) verdict {
 // isOurDoing reports whether an attempt ended in err for a reason on this side of the connection.
 func isOurDoing(req *http.Request, err error) bool {
 	callerLeft := req.Context().Err() != nil && !layer.TimedOut(req.Context())
-	return callerLeft || layer.IsStarved(err) || reqbody.Broken(req.Body) || transport.OutcomeOf(nil, err).Attempts == 0
+	return callerLeft || reqbody.Broken(req.Body) || transport.OutcomeOf(nil, err).Attempts == 0
 }
 
 // evidence is what is known when an attempt has failed.

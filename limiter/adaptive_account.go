@@ -2,10 +2,8 @@ package limiter
 
 import (
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/steady/steady/internal/endpoint"
@@ -17,24 +15,21 @@ import (
 // maxTracks bounds the separate quotas of one account. Any more share the first track.
 const maxTracks = 64
 
-// account is the quotas of one host, credential and scope. Its lock is taken before a track's.
+// account is the quotas of one host, credential and scope.
 type account struct {
 	adaptive *Adaptive
 	shared   *track
 
-	mu          sync.Mutex
 	scopes      learn.Scopes
 	others      map[learn.Group]*track
 	pausedUntil time.Time // for the tracks that are made later
 }
 
 func (a *Adaptive) newAccount(key keyed.Key) *account {
-	return &account{adaptive: a, shared: newTrack(&a.limits, key.String())}
+	return &account{adaptive: a, shared: newTrack(&a.layer, key.String())}
 }
 
 func (c *account) trackOf(e endpoint.ID) *track {
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	return c.track(c.scopes.GroupOf(e))
 }
 
@@ -52,7 +47,7 @@ func (c *account) track(group learn.Group) *track {
 	if len(c.others) >= maxTracks {
 		return c.shared
 	}
-	t := newTrack(&c.adaptive.limits, c.shared.Key+group.String())
+	t := newTrack(&c.adaptive.layer, c.shared.Key+group.String())
 	if left := c.pausedUntil.Sub(now); left > 0 {
 		t.pause(now, left, false)
 	}
@@ -64,24 +59,24 @@ func (c *account) track(group learn.Group) *track {
 }
 
 // hear takes an answer to the track of the quota that it is about.
-func (c *account) hear(req *http.Request, call *pacedCall, heard *answer) {
+func (c *account) hear(call *pacedCall, heard *answer) (events []transport.Event) {
 	heard.At = time.Now()
-	c.mu.Lock()
 	group := c.scopes.Place(call.endpoint, &heard.Answer, func() bool { return c.shared.differs(call, heard) })
 	t := c.track(group)
-	c.mu.Unlock()
 
 	// The pause comes first, since observing wakes the queue.
 	if heard.Pause > 0 && (heard.global || !t.isStray(heard)) && c.pause(t, group, heard) {
-		transport.Emit(req, transport.Event{
+		events = append(events, transport.Event{
 			Kind: transport.EventPause, Layer: adaptiveLayer, Key: t.Key, Duration: min(heard.Pause, learn.LongestPause),
 		})
 	}
-	if t.observe(req, call, heard, c.adaptive.cfg.RequestsOnly) && t == c.shared {
-		c.mu.Lock()
-		defer c.mu.Unlock()
+	if t.observe(call, heard, c.adaptive.cfg.RequestsOnly) && t == c.shared {
 		c.scopes.Burst()
 	}
+	if event, changed := t.change(heard.At); changed {
+		events = append(events, event)
+	}
+	return events
 }
 
 // pause holds back t, and every other track that is not known to be free of the same limit.
@@ -91,8 +86,6 @@ func (c *account) pause(t *track, group learn.Group, heard *answer) (news bool) 
 	if !heard.global && (explained || heard.local || group.ShownApart()) {
 		return news
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	if until := heard.At.Add(min(heard.Pause, learn.LongestPause)); heard.global && until.After(c.pausedUntil) {
 		c.pausedUntil = until
 	}
@@ -108,8 +101,6 @@ func (c *account) pause(t *track, group learn.Group, heard *answer) (news bool) 
 }
 
 func (c *account) tracks() []*track {
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	return slices.AppendSeq([]*track{c.shared}, maps.Values(c.others))
 }
 

@@ -27,6 +27,9 @@ type AdaptiveConfig struct {
 	// MaxKeys is how many sets of host, credential and scope are kept. Only one that holds no call
 	// back is dropped to make room, and calls that find no room are not paced. The default is 131,072.
 	MaxKeys int
+	// ArrivalOrder serves the calls of each priority strictly in order of arrival, in this limiter and in
+	// those next to it. By default tenants get fair shares, and under lasting overload the newest call goes first.
+	ArrivalOrder bool
 }
 
 // Validate names every bad field and its value.

@@ -1,16 +1,13 @@
 package limiter
 
 import (
-	"context"
 	"net/http"
-	"sync/atomic"
+	"sync"
 	"time"
 
+	"github.com/steady/steady/internal/admit"
 	"github.com/steady/steady/internal/check"
 	"github.com/steady/steady/internal/keyed"
-	"github.com/steady/steady/internal/layer"
-	"github.com/steady/steady/internal/queue"
-	"github.com/steady/steady/internal/respbody"
 	"github.com/steady/steady/transport"
 )
 
@@ -35,6 +32,9 @@ type ConcurrencyConfig struct {
 	// MaxKeys is how many keys are kept. Only one with no call in flight is dropped to make room,
 	// and a call that finds no room is refused. The default is 131,072.
 	MaxKeys int
+	// ArrivalOrder serves the calls of each priority strictly in order of arrival, in this limiter and in
+	// those next to it. By default tenants get fair shares, and under lasting overload the newest call goes first.
+	ArrivalOrder bool
 }
 
 // Validate names every bad field and its value.
@@ -54,24 +54,23 @@ func checkMaxInFlight(n int) error { return check.Field("MaxInFlight", n, n > 0,
 // its slots.
 type Concurrency struct {
 	pools       groups[slotPool]
-	limits      queue.Limits
-	maxInFlight atomic.Int64
+	maxInFlight int // guarded by the lock
 }
 
 // NewConcurrency returns a Concurrency. It panics with the error of [ConcurrencyConfig.Validate].
 func NewConcurrency(cfg ConcurrencyConfig) *Concurrency {
 	check.Must(cfg.Validate())
-	c := &Concurrency{limits: queue.Limits{Layer: concurrencyLayer, MaxWait: cfg.MaxWait, MaxQueue: cfg.MaxQueue}}
-	c.maxInFlight.Store(int64(cfg.MaxInFlight))
-	c.pools = groups[slotPool]{keyed.NewInPlace(cfg.MaxKeys, c.initPool, (*slotPool).idle), concurrencyLayer, cfg.Key, cfg.Cost}
+	c := &Concurrency{maxInFlight: cfg.MaxInFlight}
+	c.pools = groups[slotPool]{
+		Layer:  admit.Layer{Claim: c.claim, Name: concurrencyLayer, MaxWait: cfg.MaxWait, MaxQueue: cfg.MaxQueue, ArrivalOrder: cfg.ArrivalOrder},
+		states: keyed.NewInPlace(cfg.MaxKeys, c.initPool, (*slotPool).idle), key: cfg.Key, cost: cfg.Cost,
+	}
 	c.pools.openSoleKey()
 	return c
 }
 
 // Wrap returns a transport that sends through next when a slot is free.
-func (c *Concurrency) Wrap(next http.RoundTripper) http.RoundTripper {
-	return &concurrencyTransport{layer.Over(next), &c.pools}
-}
+func (c *Concurrency) Wrap(next http.RoundTripper) http.RoundTripper { return c.pools.Wrap(next) }
 
 // SetMaxInFlight changes the cap, also for the calls that are waiting. Calls in flight go on. If n is
 // bad, nothing changes.
@@ -79,64 +78,86 @@ func (c *Concurrency) SetMaxInFlight(n int) error {
 	if err := check.Config("limiter.SetMaxInFlight", checkMaxInFlight(n)); err != nil {
 		return err
 	}
-	c.maxInFlight.Store(int64(n))
-	for _, entry := range c.pools.Entries() {
-		entry.Value.Lock()
-		entry.Value.Review()
-		entry.Value.Unlock()
-	}
+	c.pools.Lock()
+	c.maxInFlight = n
+	c.pools.Unlock()
+	c.pools.each(func(p *slotPool) { p.queue.Review() })
 	return nil
 }
 
 // Snapshot returns the state of each key's slots, in order of key.
 func (c *Concurrency) Snapshot() []transport.State { return c.pools.snapshot((*slotPool).state) }
 
-type concurrencyTransport struct {
-	layer.Inner
-	pools *groups[slotPool]
+// slotClaim is one attempt at a Concurrency. It is its own constraint, since it must know whether it has slots.
+type slotClaim struct {
+	member[slotPool]
+	pools   *groups[slotPool]
+	holding bool
 }
 
-func (t *concurrencyTransport) RoundTrip(req *http.Request) (*http.Response, error) {
-	return t.RoundTripGated(req, nil)
+var slotClaims = sync.Pool{New: func() any { return new(slotClaim) }}
+
+func (c *Concurrency) claim(call *admit.Call) (admit.Claim, error) {
+	m, err := c.pools.memberOf(call.Req)
+	if err != nil || m.cost == 0 {
+		return nil, err
+	}
+	claim := slotClaims.Get().(*slotClaim)
+	claim.member, claim.pools = m, &c.pools
+	return claim, nil
 }
 
-func (t *concurrencyTransport) RoundTripGated(req *http.Request, gate layer.Gate) (*http.Response, error) {
-	req = layer.TrackWaits(req)
-	entry, cost, err := t.pools.enter(req, t.pools.keyOf(req))
-	if err != nil {
-		return nil, err
-	}
-	defer entry.Release()
-	if cost == 0 {
-		return t.SendGated(req, gate)
-	}
-	pool := &entry.Value
-	admission, err := pool.Admit(req, cost, gate)
-	if err != nil {
-		return nil, err
-	}
-	answered := false
-	defer func() {
-		if !answered { // an error or a panic
-			pool.GiveBack(cost)
+func (c *slotClaim) Needs(dst []admit.Need) ([]admit.Need, error) {
+	if c.entry == nil {
+		if err := c.pools.acquire(&c.member); err != nil {
+			return dst, err
 		}
-	}()
-	resp, err := t.SendGated(req, gate)
-	if err != nil {
-		return nil, admission.Blame(req.Context(), err)
 	}
-	pool.releaseAtEnd(req, resp, cost)
-	answered = true
-	return resp, nil
+	return append(dst, admit.Need{Queue: &c.entry.Value.queue, Constraint: c, Cost: c.cost, Priced: c.pools.cost != nil}), nil
 }
 
-// slotPool is one key's slots and the queue before them, whose lock guards both.
+func (*slotClaim) Answered() bool { return true }
+
+func (c *slotClaim) End() {
+	if c.holding {
+		c.entry.Value.giveBack(c.cost)
+	}
+	c.release()
+	*c = slotClaim{}
+	slotClaims.Put(c)
+}
+
+func (c *slotClaim) Wait(_ time.Time, cost float64, _ bool) (time.Duration, error) {
+	if cost > c.entry.Value.free()+rounding {
+		return admit.UntilWoken, nil
+	}
+	return 0, nil
+}
+
+func (c *slotClaim) Charge(now time.Time, cost float64, _ bool) {
+	p := &c.entry.Value
+	p.held += cost
+	p.inFlight++
+	p.lastFreed, c.holding = now, true
+}
+
+func (c *slotClaim) Refund(_ time.Time, cost float64) {
+	c.holding = false
+	c.entry.Value.giveBack(cost)
+}
+
+func (c *slotClaim) Forecast(_ time.Time, ahead, cost float64) admit.Forecast {
+	p := &c.entry.Value
+	likely := min(float64(p.gap)*(ahead+cost), float64(time.Hour))
+	return admit.Forecast{Likely: time.Duration(likely), Never: cost > float64(*p.size)}
+}
+
+// slotPool is one key's slots, and the calls that wait for them.
 type slotPool struct {
-	queue.Queue
-	size       *atomic.Int64
-	held       float64
-	inFlight   int
-	releaseOne func(error) // made once, so that the usual call needs no closure
+	queue    admit.Queue
+	size     *int
+	held     float64
+	inFlight int
 
 	// The pace at which slots come free while calls wait, to tell a refused call when to come back.
 	lastFreed time.Time
@@ -144,37 +165,17 @@ type slotPool struct {
 }
 
 func (c *Concurrency) initPool(key keyed.Key, p *slotPool) {
-	p.size = &c.maxInFlight
-	p.Source, p.Limits, p.Key = p, &c.limits, key.Name
-	p.releaseOne = func(error) { p.GiveBack(1) }
+	p.queue, p.size = admit.Queue{Layer: &c.pools.Layer, Key: key.Name}, &c.maxInFlight
 }
 
-func (p *slotPool) free() float64 { return float64(p.size.Load()) - p.held }
+func (p *slotPool) free() float64 { return float64(*p.size) - p.held }
 
-func (p *slotPool) Take(now time.Time, cost float64, _ bool) time.Duration {
-	if cost > p.free()+rounding {
-		return queue.UntilWoken
-	}
-	p.held += cost
-	p.inFlight++
-	p.lastFreed = now
-	return 0
-}
-
-func (p *slotPool) Forecast(_ time.Time, ahead, cost float64) queue.Forecast {
-	likely := min(float64(p.gap)*(ahead+cost), float64(time.Hour))
-	return queue.Forecast{Likely: time.Duration(likely), Never: cost > float64(p.size.Load())}
-}
-
-// GiveBack implements queue.Holder.
-func (p *slotPool) GiveBack(cost float64) {
-	p.Lock()
-	defer p.Unlock()
+func (p *slotPool) giveBack(cost float64) {
 	p.held -= cost
 	if p.inFlight--; p.inFlight == 0 {
 		p.held = 0 // drops any rounding error
 	}
-	if p.Len() > 0 {
+	if p.queue.Len() > 0 {
 		const smoothing = 8
 		now := time.Now()
 		sample := time.Duration(float64(now.Sub(p.lastFreed)) / max(1, cost))
@@ -183,43 +184,16 @@ func (p *slotPool) GiveBack(cost float64) {
 		}
 		p.gap += (sample - p.gap) / smoothing
 		p.lastFreed = now
-		p.Wake()
 	}
+	p.queue.Wake()
 }
 
-// releaseAtEnd also watches the context, since net/http frees the connection of a cancelled call
-// even if its body is never closed. An upgraded connection outlives its context.
-func (p *slotPool) releaseAtEnd(req *http.Request, resp *http.Response, cost float64) {
-	ctx := req.Context()
-	cancellable := ctx.Done() != nil && resp.Body != http.NoBody && resp.StatusCode != http.StatusSwitchingProtocols
-	switch {
-	case resp.ProtoMajor >= 2 && (resp.ContentLength == 0 || req.Method == http.MethodHead):
-		p.GiveBack(cost) // only HTTP/1 marks these with NoBody, and callers often leave them unclosed
-	case cancellable:
-		stop := context.AfterFunc(ctx, func() { p.GiveBack(cost) })
-		respbody.OnEnd(resp, func(error) {
-			if stop() {
-				p.GiveBack(cost)
-			}
-		})
-	case cost == 1:
-		respbody.OnEnd(resp, p.releaseOne)
-	default:
-		respbody.OnEnd(resp, func(error) { p.GiveBack(cost) })
-	}
-}
-
-func (p *slotPool) idle() bool {
-	p.Lock()
-	defer p.Unlock()
-	return p.inFlight == 0
-}
+// idle is asked only about a key that no call holds, and each call holds its key with its slots.
+func (*slotPool) idle() bool { return true }
 
 func (p *slotPool) state() transport.State {
-	p.Lock()
-	defer p.Unlock()
 	return transport.State{
-		Layer: concurrencyLayer, Key: p.Key, Source: "configured",
-		Remaining: max(0, p.free()), InFlight: p.inFlight, Queued: p.Len(), MaxQueue: p.Limits.Capacity(),
+		Layer: concurrencyLayer, Key: p.queue.Key, Source: "configured",
+		Remaining: max(0, p.free()), InFlight: p.inFlight, Queued: p.queue.Len(), MaxQueue: p.queue.Layer.Capacity(),
 	}
 }

@@ -39,6 +39,9 @@ type Config struct {
 	// MaxKeys is how many buckets are kept. Only a full one is dropped to make room, and a call that
 	// finds no room is refused. The default is 131,072.
 	MaxKeys int
+	// ArrivalOrder serves the calls of each priority strictly in order of arrival, in this limiter and in
+	// those next to it. By default tenants get fair shares, and under lasting overload the newest call goes first.
+	ArrivalOrder bool
 
 	// Store makes the rate one for every process that uses the same store, and shares between them
 	// the pauses that servers ask for. Each limit needs a store of its own. The default is none.

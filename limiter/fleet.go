@@ -8,9 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/steady/steady/internal/admit"
 	"github.com/steady/steady/internal/keyed"
 	"github.com/steady/steady/internal/layer"
-	"github.com/steady/steady/internal/queue"
 	"github.com/steady/steady/transport"
 )
 
@@ -21,66 +21,19 @@ type fleet struct {
 	replicas int // as configured
 	counted  atomic.Int64
 	health   health
-	limits   *queue.Limits
+	layer    *admit.Layer
 	callers  *keyed.Map[*caller]
 }
 
-func newFleet(cfg Config, limits *queue.Limits) *fleet {
-	f := &fleet{store: cfg.Store, outage: cfg.Outage, replicas: cfg.Replicas, limits: limits}
+func newFleet(cfg Config, l *admit.Layer) *fleet {
+	f := &fleet{store: cfg.Store, outage: cfg.Outage, replicas: cfg.Replicas, layer: l}
 	f.callers = keyed.New(cfg.MaxKeys, f.newCaller, (*caller).idle)
 	return f
 }
 
-// admit returns once req has its cost from the fleet's bucket. A paused call waits in its caller's
-// queue and not in the lane, where it would hold up those with other credentials.
-func (f *fleet) admit(req *http.Request, ln *lane, cost float64, gate layer.Gate) (queue.Admission, error) {
-	c, release := f.callerOf(req)
-	defer release()
-	if f.health.claimProbe() {
-		f.probe(req, c, ln)
-	}
-	var waited time.Duration
-	for {
-		if c.pauseLeft() > 0 {
-			req = withAllowance(req, f.limits.MaxWait, waited)
-			held, err := c.Admit(req, 0, gate)
-			if waited += held.Waited; err != nil {
-				return held, err
-			}
-		}
-		if cost == 0 {
-			return queue.Admission{At: time.Now(), Waited: waited}, nil
-		}
-		t := &turn{fleet: f, lane: ln, caller: c, req: req, cost: cost, arrived: time.Now()}
-		admission, err := ln.AdmitFrom(t, req, cost, gate)
-		if waited += admission.Waited; err != nil || !t.paused {
-			return queue.Admission{At: admission.At, Waited: waited}, err
-		}
-		req = withAllowance(req, f.limits.MaxWait, waited)
-	}
-}
-
-// probe tries the store with an empty claim. It does so outside the lane, so that only this call waits.
-func (f *fleet) probe(req *http.Request, c *caller, ln *lane) {
-	ln.Lock()
-	claim := ln.emptyClaim()
-	ln.Unlock()
-	_, _ = f.take(req, c, claim)
-}
-
-// withAllowance makes MaxWait a bound on the sum of a call's waits in this layer, unless the call
-// has an allowance already. The result is for queueing only, and is not sent.
-func withAllowance(req *http.Request, maxWait, waited time.Duration) *http.Request {
-	ctx := req.Context()
-	if _, ok := transport.MaxWait(ctx); ok {
-		return req
-	}
-	return layer.TrackWaits(req.WithContext(transport.WithMaxWait(ctx, layer.MayWait(ctx, maxWait)-waited)))
-}
-
 // take asks the store, and notes what the answer says of the store, the fleet and the caller.
 func (f *fleet) take(req *http.Request, c *caller, claim Claim) (Grant, error) {
-	claim.Caller = c.Key
+	claim.Caller = c.queue.Key
 	asked := time.Now()
 	grant, err := f.store.Take(req.Context(), claim)
 	if err == nil && !grant.answers(claim) {
@@ -92,9 +45,7 @@ func (f *fleet) take(req *http.Request, c *caller, claim Claim) (Grant, error) {
 	if grant.Replicas > 0 {
 		f.counted.Store(int64(grant.Replicas))
 	}
-	if pause := min(grant.Pause, maxPause); c.hear(asked, pause) {
-		transport.Emit(req, transport.Event{Kind: transport.EventPause, Layer: rateLayer, Key: c.Key, Duration: pause})
-	}
+	f.hearPause(req, c, asked, min(grant.Pause, maxPause))
 	return grant, nil
 }
 
@@ -121,7 +72,7 @@ func (f *fleet) sharers() float64 {
 	return float64(max(1, f.counted.Load()))
 }
 
-// describe completes the states of the lanes, and adds the pauses in force.
+// describe completes the states of the buckets, and adds the pauses in force.
 func (f *fleet) describe(states []transport.State) []transport.State {
 	for i := range states {
 		state := &states[i]

@@ -15,7 +15,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/steady/steady/internal/layer"
 	"github.com/steady/steady/internal/limitertest"
 	"github.com/steady/steady/limiter"
 	"github.com/steady/steady/transport"
@@ -267,56 +266,6 @@ func TestRateHoldsInEverySpanOfTime(t *testing.T) {
 		// With a store, what was reserved for a call that left may be spent along with the burst.
 		if worst, total := server.worstExcess(500); worst > 20+8 || total < 0.99*5000 || total > 5020 {
 			t.Errorf("spent %v in all, and at worst %v beyond the rate", total, worst)
-		}
-	})
-}
-
-type shutGate struct{}
-
-var errShut = errors.New("shut")
-
-func (shutGate) Shut() *transport.Refusal { return &transport.Refusal{Err: errShut} }
-
-func TestLimitersPassTheGateOn(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		spent := limiter.New(limiter.Config{Rate: 1}).Wrap(answersAtOnce)
-		takeOff(spent, apiRequest(t.Context())).expect(t, nil, 0)
-		for _, outer := range fixedLimiters(1) {
-			for _, next := range []http.RoundTripper{spent, transport.RoundTripperFunc(spent.RoundTrip)} {
-				if _, err := outer().Wrap(next).(layer.Queueing).RoundTripGated(apiRequest(t.Context()), shutGate{}); !errors.Is(err, errShut) {
-					t.Errorf("%T over %T: got %v", outer(), next, err)
-				}
-			}
-		}
-	})
-}
-
-// fixedLimiters make limiters that let n calls through at once.
-func fixedLimiters(n int) []func() transport.Middleware {
-	return []func() transport.Middleware{
-		func() transport.Middleware { return limiter.New(limiter.Config{Rate: float64(n)}) },
-		func() transport.Middleware { return limiter.NewConcurrency(limiter.ConcurrencyConfig{MaxInFlight: n}) },
-	}
-}
-
-func TestLimitersTakeTheBlameForTimeSpentQueueing(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		for _, newLimiter := range fixedLimiters(1) {
-			rt := newLimiter().Wrap(transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
-				<-req.Context().Done()
-				return nil, req.Context().Err()
-			}))
-			var flights []*flight
-			for _, timeout := range []time.Duration{time.Second, 1100 * time.Millisecond} {
-				ctx, cancel := context.WithTimeout(t.Context(), timeout)
-				t.Cleanup(cancel)
-				flights = append(flights, takeOff(rt, apiRequest(ctx)))
-			}
-			flights[0].expect(t, context.DeadlineExceeded, time.Second)
-			flights[1].expect(t, context.DeadlineExceeded, 1100*time.Millisecond)
-			if layer.IsStarved(flights[0].err) || !layer.IsStarved(flights[1].err) {
-				t.Errorf("%T: only the call that queued should be marked", rt)
-			}
 		}
 	})
 }

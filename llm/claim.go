@@ -1,33 +1,33 @@
 package llm
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"slices"
 	"time"
 
+	"github.com/steady/steady/internal/admit"
 	"github.com/steady/steady/internal/keyed"
-	"github.com/steady/steady/internal/layer"
-	"github.com/steady/steady/internal/queue"
 	"github.com/steady/steady/internal/quota"
 	"github.com/steady/steady/transport"
 )
 
 // claim is one attempt's tokens, under each limit of its model. The quota layer makes it, and the
-// meter, which sees the attempt leave and end, tells it the rest. A nil claim has no limits.
+// meter, which sees the attempt's answer and usage, tells it the rest. A nil claim has no limits.
 type claim struct {
+	quotas  *quotas
 	job     *job
+	key     keyed.Key
 	account *keyed.Entry[[]*budget]
 	stakes  []stake
-	sentAt  time.Time
+	metered bool
 }
 
-// stake is a claim's part in one budget.
+// stake is a claim's part in one budget, and so one of its constraints.
 type stake struct {
 	*budget
 	charge charge
-	cost   float64 // zero until it is admitted
+	cost   float64 // zero unless it has been charged
 	mark   mark
 }
 
@@ -39,33 +39,57 @@ func claimOf(req *http.Request, j *job) *claim {
 	return c
 }
 
-func newClaim(j *job, account *keyed.Entry[[]*budget]) *claim {
-	c := &claim{job: j, account: account, stakes: make([]stake, len(account.Value))}
-	for i, b := range account.Value {
-		c.stakes[i] = stake{budget: b, charge: chargeOf(j, b.unit)}
+// each runs f on every stake, under the lock.
+func (c *claim) each(f func(s *stake, now time.Time)) {
+	c.quotas.layer.Lock()
+	defer c.quotas.layer.Unlock()
+	for i, now := 0, time.Now(); i < len(c.stakes); i++ {
+		f(&c.stakes[i], now)
 	}
-	return c
 }
 
-// each runs f on every stake, under its budget's lock.
-func (c *claim) each(f func(s *stake, now time.Time)) {
+func (c *claim) Needs(dst []admit.Need) ([]admit.Need, error) {
+	if c.account == nil {
+		if c.account = c.quotas.accounts.Acquire(c.key); c.account == nil {
+			if c.quotas.quotaOf(c.job.name) == (Quota{}) {
+				return dst, nil // a limit that was only learned is not worth a refusal
+			}
+			return dst, &transport.Refusal{Layer: tokensLayer, Key: c.key.String(), RetryAfter: time.Second, Err: errKeysBusy}
+		}
+		for _, b := range c.account.Value {
+			c.stakes = append(c.stakes, stake{budget: b, charge: chargeOf(c.job, b.unit)})
+		}
+	}
+	now := time.Now()
 	for i := range c.stakes {
 		s := &c.stakes[i]
-		s.Lock()
-		f(s, time.Now())
-		s.Unlock()
+		if limit := s.bucket.Burst(); s.charge.firm && s.inForce(now) && s.least(c.job) > limit {
+			err := fmt.Errorf("%w: about %.0f tokens, against %.0f a minute", admit.ErrTooLarge, s.charge.tokens, limit)
+			return dst, &transport.Refusal{Layer: tokensLayer, Key: s.Key, Err: err}
+		}
+		// A limit that is not yet known is charged too, so that its first reading allows for the calls in flight.
+		cost := s.costOf(now, s.charge, float64(c.job.tooFew.Load()))
+		dst = append(dst, admit.Need{Queue: &s.Queue, Constraint: s, Cost: cost, Priced: true})
 	}
+	return dst, nil
 }
 
-// tooLarge is asked before any queue, so that such a call holds nobody up.
-func (c *claim) tooLarge() (refusal *transport.Refusal) {
-	c.each(func(s *stake, now time.Time) {
-		if limit := s.bucket.Burst(); s.charge.firm && s.inForce(now) && s.least(c.job) > limit {
-			err := fmt.Errorf("%w: about %.0f tokens, against %.0f a minute", queue.ErrTooLarge, s.charge.tokens, limit)
-			refusal = &transport.Refusal{Layer: tokensLayer, Key: s.Key, Err: err}
+func (c *claim) Answered() bool {
+	c.metered = true
+	return false
+}
+
+// End leaves the tokens of a call that was sent to settle, which comes with the end of its usage.
+func (c *claim) End() {
+	for i := 0; i < len(c.stakes) && !c.metered; i++ {
+		if s := &c.stakes[i]; s.cost > 0 { // an observer panicked before it could leave
+			s.Refund(time.Now(), s.cost)
+			s.Wake()
 		}
-	})
-	return refusal
+	}
+	if c.account != nil {
+		c.account.Release()
+	}
 }
 
 // least is the fewest tokens that j can need. A limit that the user did not set must not refuse a call
@@ -77,47 +101,24 @@ func (s *stake) least(j *job) float64 {
 	return chargeOf(&job{call: j.call, input: int64(float64(j.input) * min(1, s.firm.ratio()))}, s.unit).tokens
 }
 
-// await passes each queue in turn. On an error the body of req is closed.
-func (c *claim) await(req *http.Request, gate layer.Gate) (all queue.Admission, err error) {
-	for i := range c.stakes {
-		s := &c.stakes[i]
-		s.Lock()
-		cost := s.costOf(time.Now(), s.charge, float64(c.job.tooFew.Load()))
-		s.Unlock()
-		admission, err := s.Admit(req, cost, gate)
-		if errors.Is(err, queue.ErrLimited) && layer.StandingOf(req.Context()) != layer.Spare {
-			s.noteTurnedAway(cost)
-		}
-		if err != nil {
-			return all, err
-		}
-		s.cost, all = cost, queue.Admission{At: admission.At, Waited: all.Waited + admission.Waited}
-	}
-	return all, nil
+func (s *stake) Charge(now time.Time, cost float64, _ bool) {
+	s.cost = cost
+	s.add(now, cost)
 }
 
-func (c *claim) dropUnlessSent() {
-	if !c.sentAt.IsZero() {
-		return
-	}
-	c.each(func(s *stake, _ time.Time) { s.letGo(s.cost) })
-	c.account.Release()
+func (s *stake) Refund(now time.Time, _ float64) {
+	s.add(now, -s.cost)
+	s.cost = 0
 }
 
-func (c *claim) send() {
-	if c == nil {
-		return
+func (s *stake) add(now time.Time, cost float64) {
+	s.inFlight += cost
+	s.bucket.Add(now, -cost)
+	if m := s.mirror; m != nil {
+		m.admit(now, cost)
+		m.sent += cost
+		s.mark = mark{now, m.sent}
 	}
-	c.sentAt = time.Now()
-	c.each(func(s *stake, now time.Time) {
-		s.letGo(s.cost)
-		s.inFlight += s.cost
-		s.bucket.Add(now, -s.cost)
-		if m := s.mirror; m != nil {
-			m.sent += s.cost
-			s.mark = mark{now, m.sent}
-		}
-	})
 }
 
 // answered learns from the headers of resp.
@@ -128,9 +129,6 @@ func (c *claim) answered(req *http.Request, resp *http.Response) {
 	readings := quota.Append(nil, resp.Header)
 	var events []transport.Event
 	c.each(func(s *stake, now time.Time) {
-		if resp.StatusCode == http.StatusOK {
-			s.service.add(now.Sub(c.sentAt))
-		}
 		if s.mirror == nil {
 			return
 		}
@@ -202,11 +200,13 @@ func (c *claim) settle(end ending) {
 		case mayBeCharged:
 			used = max(used, s.cost)
 		}
-		s.inFlight = max(0, s.inFlight-s.cost)
+		if s.inFlight -= s.cost; s.inFlight < 1 {
+			s.inFlight = 0 // drops any rounding error
+		}
 		if s.mirror == nil {
 			s.bucket.SetLevel(now, max(-s.bucket.Burst(), s.bucket.Level(now)+s.cost-used))
 		}
+		s.cost = 0
 		s.Wake()
 	})
-	c.account.Release()
 }

@@ -36,6 +36,7 @@ func (t *meterTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 		return t.Next.RoundTrip(req)
 	}
 	if refusal := t.refusal(j); refusal != nil { // the cap may have been reached while it queued
+		claimOf(req, j).settle(ending{free: true})
 		return layer.Refuse(req, refusal)
 	}
 	run := &run{meter: t.meter, job: j, ctx: req.Context(), claim: claimOf(req, j)}
@@ -62,7 +63,6 @@ var errPanicked = errors.New("a layer beneath panicked")
 
 // send ends the attempt unless it returns a response.
 func (r *run) send(next http.RoundTripper, req *http.Request) (resp *http.Response, err error) {
-	r.claim.send()
 	err = errPanicked
 	defer func() {
 		if err != nil {

@@ -7,30 +7,27 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/steady/steady/internal/admit"
 	"github.com/steady/steady/internal/bucket"
 	"github.com/steady/steady/internal/keyed"
-	"github.com/steady/steady/internal/layer"
-	"github.com/steady/steady/internal/queue"
 	"github.com/steady/steady/internal/quota"
 	"github.com/steady/steady/transport"
 )
 
-var errKeysBusy = fmt.Errorf("%w: MaxKeys other quotas are busy", queue.ErrQueueFull)
+var errKeysBusy = fmt.Errorf("%w: MaxKeys other quotas are busy", admit.ErrQueueFull)
 
 // quotas is the layer that makes calls wait for tokens.
 type quotas struct {
 	configured map[string]Quota
 	learns     bool
-	limits     queue.Limits
-	// accounts holds the limits of each host, credential and model. A call passes them in order.
+	layer      admit.Layer // its lock guards the accounts
+	// accounts holds the limits of each host, credential and model.
 	accounts *keyed.Map[[]*budget]
 }
 
 func newQuotas(cfg Config) *quotas {
-	q := &quotas{
-		configured: map[string]Quota{}, learns: !cfg.Stack.Adaptive.Disabled,
-		limits: queue.Limits{Layer: tokensLayer, MaxWait: cfg.MaxWait, MaxQueue: cfg.MaxQueue},
-	}
+	q := &quotas{configured: map[string]Quota{}, learns: !cfg.Stack.Adaptive.Disabled}
+	q.layer = admit.Layer{Claim: q.claim, Name: tokensLayer, MaxWait: cfg.MaxWait, MaxQueue: cfg.MaxQueue, ArrivalOrder: cfg.Stack.ArrivalOrder}
 	for model, given := range cfg.Quotas {
 		q.configured[keyed.Shorten(model)] = given
 	}
@@ -59,7 +56,7 @@ func (q *quotas) quotaOf(model string) Quota {
 
 func (q *quotas) newAccount(key keyed.Key) (budgets []*budget) {
 	add := func(b *budget, name string) {
-		b.Source, b.Limits, b.Key = b, &q.limits, key.String()+" "+name
+		b.Layer, b.Key = &q.layer, key.String()+" "+name
 		budgets = append(budgets, b)
 	}
 	for _, kind := range kinds {
@@ -90,52 +87,24 @@ func (q *quotas) Snapshot() (states []transport.State) {
 	now := time.Now()
 	for _, account := range q.accounts.Entries() {
 		for _, b := range account.Value {
-			b.Lock()
+			q.layer.Lock()
 			if b.inForce(now) {
 				states = append(states, b.state(now, account.Key.Name))
 			}
-			b.Unlock()
+			q.layer.Unlock()
 		}
 	}
 	return states
 }
 
-func (q *quotas) Wrap(next http.RoundTripper) http.RoundTripper {
-	return &quotaTransport{layer.Over(next), q}
-}
+func (q *quotas) Wrap(next http.RoundTripper) http.RoundTripper { return q.layer.Wrap(next) }
 
-type quotaTransport struct {
-	layer.Inner
-	*quotas
-}
-
-func (t *quotaTransport) RoundTrip(req *http.Request) (*http.Response, error) {
-	return t.RoundTripGated(req, nil)
-}
-
-func (t *quotaTransport) RoundTripGated(req *http.Request, gate layer.Gate) (*http.Response, error) {
-	j := jobOf(req)
+func (q *quotas) claim(call *admit.Call) (admit.Claim, error) {
+	j := jobOf(call.Req)
 	if j == nil || j.call == nil {
-		return t.SendGated(req, gate)
+		return nil, nil
 	}
-	key := keyed.Key{Name: transport.ByHost(req), Scope: j.name, Credential: keyed.Credential(req)}
-	account := t.accounts.Acquire(key)
-	if account == nil {
-		if t.quotaOf(j.name) == (Quota{}) {
-			return t.SendGated(req, gate) // a limit that was only learned is not worth a refusal
-		}
-		return layer.Refuse(req, &transport.Refusal{Layer: tokensLayer, Key: key.String(), RetryAfter: time.Second, Err: errKeysBusy})
-	}
-	c := newClaim(j, account)
-	defer c.dropUnlessSent()
-	if refusal := c.tooLarge(); refusal != nil {
-		return layer.Refuse(req, refusal)
-	}
-	req = layer.TrackWaits(req)
-	admission, err := c.await(req, gate)
-	if err != nil {
-		return nil, err
-	}
-	resp, err := t.SendGated(req.WithContext(context.WithValue(req.Context(), claimKey{j}, c)), gate)
-	return resp, admission.Blame(req.Context(), err)
+	c := &claim{quotas: q, job: j, key: keyed.Key{Name: transport.ByHost(call.Req), Scope: j.name, Credential: keyed.Credential(call.Req)}}
+	call.Req = call.Req.WithContext(context.WithValue(call.Req.Context(), claimKey{j}, c))
+	return c, nil
 }

@@ -30,7 +30,7 @@ func describe(ctx context.Context, e *transport.Event) (slog.Level, string) {
 	case transport.EventQueued:
 		return slog.LevelDebug, "steady: waited in a queue"
 	case transport.EventRefusal:
-		if layer.StandingOf(ctx) == layer.Spare {
+		if layer.KindOf(ctx) == transport.AttemptHedge {
 			return slog.LevelDebug, "steady: hedge refused"
 		}
 		return slog.LevelWarn, "steady: call refused"

@@ -94,7 +94,7 @@ func TestLevels(t *testing.T) {
 func TestAHealthyCallIsSilentAtInfo(t *testing.T) {
 	withEachLogger(t, slog.LevelInfo, func(t *testing.T, log *testLog) {
 		send(t.Context(), observe.New(log.observer()).Wrap(healthy))
-		log.observer().Observe(layer.WithStanding(t.Context(), layer.Spare), transport.Event{Kind: transport.EventRefusal})
+		log.observer().Observe(layer.WithKind(t.Context(), transport.AttemptHedge), transport.Event{Kind: transport.EventRefusal})
 		if log.Len() != 0 {
 			t.Errorf("logged %s", log)
 		}

@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/steady/steady/internal/layer"
+	"github.com/steady/steady/internal/respbody"
 	"github.com/steady/steady/transport"
 )
 
@@ -70,6 +71,9 @@ func (o *observed) RoundTrip(req *http.Request) (*http.Response, error) {
 
 	began := time.Now()
 	resp, err := o.Next.RoundTrip(&c.req)
+	var guard respbody.Guard
+	defer guard.Close()
+	guard.Hold(resp)
 	end := transport.Event{
 		Kind: transport.EventCall, Layer: "observe", Status: layer.Status(resp), Err: withEnding(req.Context(), err),
 		Attempt: transport.OutcomeOf(resp, err).Attempts, Duration: time.Since(began),
@@ -78,7 +82,7 @@ func (o *observed) RoundTrip(req *http.Request) (*http.Response, error) {
 		c = newCall(hold(transport.Observers(holder)[served:]), req)
 	}
 	transport.Emit(&c.req, end)
-	return resp, err
+	return guard.Pass(resp, err)
 }
 
 // withEnding adds how ctx ended to an error that is only its cause, as net/http returns over HTTP/1.

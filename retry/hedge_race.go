@@ -48,6 +48,9 @@ func (r *race) run(delay time.Duration) (result, bool) {
 	} else {
 		respbody.OnEnd(kept.resp, func(error) { kept.cancel() })
 	}
+	var guard respbody.Guard
+	defer guard.Close()
+	guard.Hold(kept.resp)
 	if r.second.Attempts > 0 {
 		reason := "lost"
 		if r.winner.Load() == &r.second {
@@ -55,6 +58,7 @@ func (r *race) run(delay time.Duration) (result, bool) {
 		}
 		transport.Emit(r.req, transport.Event{Kind: transport.EventHedge, Layer: "hedge", Reason: reason, Duration: delay})
 	}
+	guard.Hold(nil)
 	return result{kept.resp, kept.err, kept.plus(dropped.result)}, r.winner.Load() != nil
 }
 
@@ -91,7 +95,7 @@ func (r *race) sendSecond(ctx context.Context) {
 	if ctx.Err() != nil || !r.account.withdraw(r.budget) {
 		return
 	}
-	req := r.req.Clone(layer.WithStanding(ctx, layer.Spare))
+	req := r.req.Clone(layer.WithKind(ctx, transport.AttemptHedge))
 	if req.Body != nil && req.Body != http.NoBody {
 		req.Body, _ = req.GetBody() // in memory, so it cannot fail
 	}

@@ -25,9 +25,10 @@ import (
 
 // Retrier is the retry layer. Transports that it wraps share its budgets.
 type Retrier struct {
-	cfg      Config
-	hosts    *keyed.Map[*host]
-	overflow host
+	cfg         Config
+	hosts       *keyed.Map[*host]
+	overflow    host
+	pacedIsFree bool // unless the user set a budget
 }
 
 // host is the state of one host and scope.
@@ -39,7 +40,7 @@ type host struct {
 // New returns a retry layer. It panics if cfg is not valid.
 func New(cfg Config) *Retrier {
 	check.Must(cfg.Validate())
-	r := &Retrier{cfg: cfg.withDefaults()}
+	r := &Retrier{cfg: cfg.withDefaults(), pacedIsFree: cfg.Budget == Budget{}}
 	r.hosts = keyed.New(cfg.MaxKeys,
 		func(keyed.Key) *host { return new(host) },
 		func(h *host) bool { return h.idle(&r.cfg.Budget) })
@@ -61,7 +62,7 @@ type retryTransport struct {
 }
 
 func (t *retryTransport) RoundTrip(req *http.Request) (*http.Response, error) {
-	c := call{Config: &t.cfg, req: layer.TrackWaits(req), host: &t.overflow}
+	c := call{Config: &t.cfg, req: layer.TrackWaits(req), host: &t.overflow, pacedIsFree: t.pacedIsFree}
 	if entry := t.hosts.Acquire(hostKey(req)); entry != nil {
 		defer entry.Release()
 		c.host = entry.Value
@@ -70,26 +71,29 @@ func (t *retryTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	c.replay, req = reqbody.Start(c.req, c.MaxBody)
 	defer c.replay.Finish()
 
+	var guard respbody.Guard
+	defer guard.Close()
 	latest := send(t.Next, req)
 	best := latest
 	for ; ; c.retries++ {
+		guard.Hold(latest.resp) // earlier answers have been detached
 		transient, err := c.check(c.req, latest)
 		if err == nil && transient {
 			transient, err = c.backOff(latest)
 		}
 		if err != nil {
-			return best.failed(err).deliver()
+			return guard.Pass(best.failed(err).deliver())
 		}
 		if !transient {
-			return best.deliver()
+			return guard.Pass(best.deliver())
 		}
-		if req, err = c.replay.Next(layer.WithStanding(c.req.Context(), layer.Again)); err != nil {
-			c.host.refund()
+		if req, err = c.replay.Next(layer.WithKind(c.req.Context(), transport.AttemptRetry)); err != nil {
+			c.refund()
 			c.emit(transport.Event{Kind: transport.EventGiveUp, Reason: reasonBody}, latest)
-			return best.deliver()
+			return guard.Pass(best.deliver())
 		}
 		if latest = send(t.Next, req); latest.isLocal() {
-			c.host.refund()
+			c.refund()
 		}
 		best = best.then(latest, req)
 	}
@@ -112,10 +116,13 @@ const (
 // call is the state of one RoundTrip.
 type call struct {
 	*Config
-	req     *http.Request
-	host    *host
-	replay  reqbody.Replay
-	retries int
+	req         *http.Request
+	host        *host
+	replay      reqbody.Replay
+	retries     int
+	pacedIsFree bool
+	// withdrew is set if the latest retry was paid for from the budget.
+	withdrew bool
 }
 
 // backOff sleeps after a transient failure, or reports false if there is to be no retry.
@@ -161,10 +168,27 @@ func (c *call) plan(failed result, asleep int64) (wait time.Duration, objection 
 		return 0, reasonWait
 	case asleep > int64(c.MaxQueue):
 		return 0, reasonQueueFull
-	case !c.host.withdraw(&c.Budget):
+	case !c.pay(failed):
 		return 0, reasonBudget
 	default:
 		return wait, ""
+	}
+}
+
+// pay draws on the budget. A retry that a limiter will pace adds no load, so by default it is free.
+func (c *call) pay(failed result) bool {
+	if c.pacedIsFree && layer.IsPaced(failed.resp) {
+		c.withdrew = false
+		return true
+	}
+	c.withdrew = c.host.withdraw(&c.Budget)
+	return c.withdrew
+}
+
+// refund takes back the payment for a retry that never left.
+func (c *call) refund() {
+	if c.withdrew {
+		c.host.refund()
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"sync/atomic"
 	"time"
 )
 
@@ -123,6 +124,7 @@ type timedCall struct {
 	cancel   context.CancelCauseFunc
 	deadline time.Time
 	total    cut
+	lifted   atomic.Bool
 }
 
 func newTimedCall(parent context.Context, total *TimeoutError) *timedCall {
@@ -137,7 +139,7 @@ func newTimedCall(parent context.Context, total *TimeoutError) *timedCall {
 
 func (c *timedCall) Deadline() (time.Time, bool) {
 	outer, ok := c.Context.Deadline()
-	if c.deadline.IsZero() || ok && outer.Before(c.deadline) {
+	if c.deadline.IsZero() || c.lifted.Load() || ok && outer.Before(c.deadline) {
 		return outer, ok
 	}
 	return c.deadline, true
@@ -149,6 +151,9 @@ func (c *timedCall) cutAfter(limit *TimeoutError) cut {
 	}
 	return cut{time.AfterFunc(limit.After, func() { c.cancel(limit) })}
 }
+
+// lift ends the total limit.
+func (c *timedCall) lift() { c.lifted.Store(c.total.stop()) }
 
 func (c *timedCall) end() {
 	c.total.stop()

@@ -12,12 +12,12 @@ import (
 func (t *Timeout) watch(call *timedCall, resp *http.Response) io.ReadCloser {
 	body := &timedBody{ReadCloser: resp.Body, call: call, limit: &t.idle}
 	if conn, ok := resp.Body.(io.Writer); ok && resp.StatusCode == http.StatusSwitchingProtocols {
-		call.total.stop()
+		call.lift()
 		body.limit = new(TimeoutError)
 		return &timedConn{timedBody: body, Writer: conn}
 	}
 	if t.total.After > 0 && isStream(resp.Header) {
-		call.total.stop()
+		call.lift()
 		if t.idle.After == 0 || t.total.After < t.idle.After {
 			body.limit = &t.total
 		}

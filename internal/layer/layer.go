@@ -16,10 +16,16 @@ func Over(next http.RoundTripper) Inner {
 	if next == nil {
 		next = transport.NewBase()
 	}
-	if _, ours := next.(interface{ isLayer() }); !ours {
+	if !IsOurs(next) {
 		next = &edge{Inner{next}}
 	}
 	return Inner{next}
+}
+
+// IsOurs reports whether rt is the RoundTripper of one of steady's layers.
+func IsOurs(rt http.RoundTripper) bool {
+	_, ours := rt.(interface{ isLayer() })
+	return ours
 }
 
 func (Inner) isLayer() {}
@@ -58,7 +64,7 @@ func FollowsWrite(req *http.Request) bool {
 // reported, since its call goes on.
 func Refuse(req *http.Request, r *transport.Refusal) (*http.Response, error) {
 	resp, err := Fail(req, r)
-	if StandingOf(req.Context()) == Spare {
+	if KindOf(req.Context()) == transport.AttemptHedge {
 		return resp, err
 	}
 	transport.Emit(req, transport.Event{Kind: transport.EventRefusal, Layer: r.Layer, Key: r.Key, Err: r, Duration: r.RetryAfter})

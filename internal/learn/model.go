@@ -67,19 +67,25 @@ func (m *Model) advance(at time.Time) seconds {
 	return now
 }
 
-// Take books a send and returns 0, or returns how long to wait. queued says that the call has waited.
-func (m *Model) Take(at time.Time, queued bool) time.Duration {
+// Wait is the time until a call may go. queued says that the call has waited.
+func (m *Model) Wait(at time.Time, queued bool) time.Duration {
 	now := m.advance(at)
 	if now < m.pausedUntil {
 		return duration(m.pausedUntil - now)
 	}
+	if wait := min(m.gaugeWait(now, 0), m.lastNews+probeAfter-now); wait > 0 {
+		return duration(wait)
+	}
+	return duration(m.pacer.wait(now, queued))
+}
+
+// Take books a send and returns 0, or returns how long to wait.
+func (m *Model) Take(at time.Time, queued bool) time.Duration {
+	if wait := m.Wait(at, queued); wait > 0 {
+		return wait
+	}
+	now := m.advance(at)
 	stated := m.gaugeWait(now, 0)
-	if wait := min(stated, m.lastNews+probeAfter-now); wait > 0 {
-		return duration(wait)
-	}
-	if wait := m.pacer.wait(now, queued); wait > 0 {
-		return duration(wait)
-	}
 	m.sends++
 	m.inFlight++
 	if stated > 0 {
@@ -105,14 +111,6 @@ func (m *Model) Stamp(t *Ticket, at time.Time) {
 
 // Abandon ends a call that has no answer for this Model.
 func (m *Model) Abandon() { m.inFlight-- }
-
-// TimedOut records that an answer would have taken longer than took. Leaving such calls out would
-// make a slow server look quick.
-func (m *Model) TimedOut(took time.Duration) {
-	if s := took.Seconds(); s > m.service.mean {
-		m.service.add(s)
-	}
-}
 
 func (m *Model) gaugeWait(now seconds, ahead float64) (wait seconds) {
 	for _, g := range m.gauges {

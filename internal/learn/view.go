@@ -32,9 +32,6 @@ func (m *Model) Likely(at time.Time, ahead float64) time.Duration {
 	return duration(wait)
 }
 
-// Service is a time within which nearly every answer comes.
-func (m *Model) Service() time.Duration { return duration(m.service.slow()) }
-
 // Idle reports whether forgetting the Model would let no call go that it now holds back, and would
 // lose nothing that took refusals to learn.
 func (m *Model) Idle(at time.Time) bool {

@@ -1,0 +1,214 @@
+package admit
+
+import (
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/steady/steady/internal/layer"
+	"github.com/steady/steady/transport"
+)
+
+// Call is one attempt at one admission point.
+type Call struct {
+	Req *http.Request
+	// Probe is set by a breaker that sends the attempt as a trial.
+	Probe bool
+
+	// Sent is when the attempt left. To spare the clock, it is zero if the attempt needed no constraint.
+	Sent time.Time
+	// Waited is how long it was held before that.
+	Waited time.Duration
+
+	Resp *http.Response
+	Err  error
+	// Paced is set by a layer that takes Resp for a quota's refusal, and will pace the retry.
+	Paced bool
+
+	point   *point
+	claims  []Claim
+	holding []Claim // until the body ends
+	needs   []Need
+	loans   []*relay // whose claims this attempt is also waiting for
+	charged bool
+	key     durationKey
+
+	bodyOpen  bool // the request's body is still this layer's to close
+	neverLeft bool // a layer beneath kept the attempt from the base
+	answered  bool
+}
+
+var calls = sync.Pool{New: func() any { return new(Call) }}
+
+func newCall(p *point, req *http.Request) *Call {
+	c := calls.Get().(*Call)
+	c.point, c.Req, c.bodyOpen = p, req, true
+	return c
+}
+
+// Starved reports whether the attempt ran out of time after it had been held for longer than the server
+// was given, so that the server is not to blame.
+func (c *Call) Starved() bool {
+	return c.Err != nil && (c.neverLeft || c.Waited > 0 && c.Waited >= time.Since(c.Sent)) && layer.TimedOut(c.Req.Context())
+}
+
+// admit returns nil once every constraint has been charged.
+func (c *Call) admit() error {
+	err := c.claim()
+	if err == nil {
+		err = c.await()
+	}
+	c.bodyOpen = false
+	return err
+}
+
+func (c *Call) claim() error {
+	for _, l := range c.point.layers {
+		claim, err := l.Claim(c)
+		if err != nil {
+			return err
+		}
+		if claim != nil {
+			c.claims = append(c.claims, claim)
+		}
+	}
+	return nil
+}
+
+func (c *Call) await() (err error) {
+	lock := c.point.layers[0]
+	s := lock.own.lock()
+	if c.needs, err = c.collect(c.needs); err != nil || len(c.needs) == 0 {
+		s.unlock()
+		return err
+	}
+	sent, err := c.sendAtOnce()
+	s.unlock()
+	if sent || err != nil {
+		return err
+	}
+	return c.queue(lock)
+}
+
+func (c *Call) collect(dst []Need) (needs []Need, err error) {
+	for _, loan := range c.loans {
+		if dst, err = loan.lender.collectOwn(dst); err != nil {
+			return dst, err
+		}
+	}
+	return c.collectOwn(dst)
+}
+
+func (c *Call) collectOwn(dst []Need) (needs []Need, err error) {
+	for _, claim := range c.claims {
+		if dst, err = claim.Needs(dst); err != nil {
+			break
+		}
+	}
+	return dst, err
+}
+
+func (c *Call) sendAtOnce() (sent bool, err error) {
+	if ctx := c.Req.Context(); ctx.Err() != nil { // so that it spends nothing
+		return false, layer.Cause(ctx)
+	}
+	now := time.Now()
+	for i := range c.needs {
+		n := &c.needs[i]
+		if wait, err := n.Constraint.Wait(now, n.Cost, false); wait != 0 || err != nil || n.Queue.isContended() {
+			return false, err
+		}
+	}
+	c.charge(now, false)
+	return true, nil
+}
+
+func (c *Call) charge(now time.Time, queued bool) {
+	for i := range c.needs {
+		c.needs[i].Constraint.Charge(now, c.needs[i].Cost, queued)
+	}
+	c.Sent, c.charged = now, true
+	for _, loan := range c.loans { // each call keeps its own needs, in case they are lent once more
+		lender := loan.lender
+		lender.needs, _ = lender.collectOwn(lender.needs[:0])
+		lender.charged, c.needs = true, c.needs[min(len(c.needs), len(lender.needs)):]
+	}
+}
+
+func (c *Call) queue(lock *Layer) error {
+	c.Req = layer.TrackWaits(c.Req)
+	w, slept := c.waitInLine(lock)
+	if waited := time.Since(w.arrived); slept && waited > 0 {
+		c.Waited = waited
+		transport.RecordWait(c.Req.Context(), waited)
+		transport.Emit(c.Req, transport.Event{
+			Kind: transport.EventQueued, Layer: w.last.Layer.Name, Key: w.last.Key, Duration: waited, Queued: w.stillQueued,
+		})
+	}
+	return w.err
+}
+
+func (c *Call) waitInLine(lock *Layer) (w *waiter, slept bool) {
+	outer := relayOf(c.Req)
+	for r := outer; r != nil; r = r.outer {
+		join(lock, r.lock)
+	}
+	w = newWaiter(c)
+	lock.Lock()
+	defer lock.Unlock()
+	w.arrived = time.Now()
+	defer c.endLoans()
+	for r := outer; r != nil; r = r.outer {
+		r.lend(w)
+	}
+	if c.needs, w.err = c.collect(c.needs[:0]); w.err != nil {
+		return w, false
+	}
+	return w, w.wait(lock, w.arrived)
+}
+
+func (c *Call) inArrivalOrder() bool {
+	return c.point.arrivalOrder || slices.ContainsFunc(c.loans, func(r *relay) bool { return r.lender.point.arrivalOrder })
+}
+
+// reserve is the time that a call with this much in all needs for its answer. It needs the lock.
+func (c *Call) reserve(budget time.Duration) time.Duration {
+	if len(c.point.durations) == 0 {
+		return 0
+	}
+	if c.key == (durationKey{}) {
+		c.key = durationKeyOf(c.Req)
+	}
+	return c.point.durations.reserve(c.key, budget)
+}
+
+func (c *Call) send() {
+	if c.point.relays {
+		c.sendRelayed()
+	} else {
+		c.Resp, c.Err = c.point.Next.RoundTrip(c.Req)
+	}
+}
+
+// finish ends the claims that do not wait for the body. It also runs after a panic.
+func (c *Call) finish() {
+	if c.bodyOpen && c.Req.Body != nil {
+		_ = c.Req.Body.Close()
+	}
+	lock := c.point.layers[0]
+	if c.answered && len(c.holding) > 0 && !hasNoBody(c.Req, c.Resp) {
+		endWithBody(c.Req, c.Resp, lock, slices.Clone(c.holding))
+	} else {
+		c.claims = append(c.claims, c.holding...)
+	}
+	endClaims(lock, c.claims)
+	if c.answered && !c.Sent.IsZero() {
+		c.timeToEnd()
+	}
+	clear(c.claims)
+	clear(c.holding)
+	clear(c.needs)
+	*c = Call{claims: c.claims[:0], holding: c.holding[:0], needs: c.needs[:0]}
+	calls.Put(c)
+}

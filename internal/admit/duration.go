@@ -1,0 +1,92 @@
+package admit
+
+import (
+	"hash/maphash"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/steady/steady/internal/endpoint"
+	"github.com/steady/steady/transport"
+)
+
+const (
+	maxEndpoints = 1024
+	// keptSamples makes the slowest of them about the 97th percentile.
+	keptSamples = 32
+	// An endpoint with fewer than enoughSamples goes by its host's.
+	enoughSamples = 3
+)
+
+// durations is the one estimate of how long calls take, to the end of their bodies. The lock guards it.
+type durations map[uint64]*samples
+
+// durationKey names a call's endpoint, and its host and scope.
+type durationKey struct{ endpoint, host uint64 }
+
+func durationKeyOf(req *http.Request) durationKey {
+	host := maphash.String(seed, req.URL.Host)*31 + maphash.String(seed, transport.Scope(req.Context()))
+	return durationKey{host*31 + endpoint.Of(req.Method, req.URL.Path).Route, host}
+}
+
+func (d durations) add(key durationKey, took time.Duration) {
+	for _, k := range [...]uint64{key.endpoint, key.host} {
+		s := d[k]
+		if s == nil {
+			for victim := range d { // a random one; a busy endpoint is soon timed again
+				if len(d) < maxEndpoints {
+					break
+				}
+				delete(d, victim)
+			}
+			s = new(samples)
+			d[k] = s
+		}
+		s.add(took)
+	}
+}
+
+// reserve is the time to leave for a call that has budget in all, or zero if nothing is known.
+func (d durations) reserve(key durationKey, budget time.Duration) time.Duration {
+	own := d[key.endpoint]
+	switch reserve, fits := own.reserve(budget); {
+	case own != nil && !fits:
+		return budget / 2 // none has been quick enough even when sent at once, so it has little to gain by waiting
+	case own != nil && own.added >= enoughSamples:
+		return reserve
+	}
+	reserve, _ := d[key.host].reserve(budget)
+	return reserve
+}
+
+// samples are the latest durations of one endpoint.
+type samples struct {
+	ring   [keptSamples]time.Duration
+	added  uint64
+	sorted []time.Duration // empty if it is out of date
+}
+
+func (s *samples) add(took time.Duration) {
+	s.ring[s.added%keptSamples] = took
+	s.added++
+	s.sorted = s.sorted[:0]
+}
+
+// reserve is the slowest recent call that would have fitted in budget. Longer ones, such as a watch on the
+// same path, say nothing about waiting: they would not have finished if sent at once. A rare slow answer
+// must not forbid all waiting, so the reserve goes at most half-way from the median to the budget.
+func (s *samples) reserve(budget time.Duration) (reserve time.Duration, fits bool) {
+	if s == nil {
+		return 0, false
+	}
+	if len(s.sorted) == 0 {
+		s.sorted = append(s.sorted, s.ring[:min(s.added, keptSamples)]...)
+		slices.Sort(s.sorted)
+	}
+	fit, _ := slices.BinarySearch(s.sorted, budget)
+	if fit == 0 {
+		return 0, false
+	}
+	median := s.sorted[fit/2]
+	return min(s.sorted[fit-1], median+(budget-median)/2), true
+}

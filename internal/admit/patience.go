@@ -1,0 +1,153 @@
+package admit
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/steady/steady/internal/layer"
+	"github.com/steady/steady/transport"
+)
+
+const (
+	// fetchGrace is how long past its longest wait a caller stays to learn whether there is a wait at all.
+	fetchGrace = time.Second
+	// minRetryAfter keeps refused callers from coming straight back where no wait can be foretold.
+	minRetryAfter = 100 * time.Millisecond
+	// minReserve makes a waiter leave just ahead of its deadline, so that it sees a refusal and not a timeout.
+	minReserve = time.Millisecond
+)
+
+// bounds are what limits an attempt's wait, apart from each layer's MaxWait.
+type bounds struct {
+	deadline time.Time // zero if there is none
+	// allowance replaces the layers' MaxWait, if hasAllowance.
+	allowance    time.Duration
+	hasAllowance bool
+}
+
+func boundsOf(c *Call) (b bounds) {
+	ctx := c.Req.Context()
+	b.deadline, _ = ctx.Deadline()
+	if layer.KindOf(ctx) == transport.AttemptHedge {
+		b.hasAllowance = true
+	} else if _, b.hasAllowance = transport.MaxWait(ctx); b.hasAllowance {
+		b.allowance = layer.MayWait(ctx, 0)
+	}
+	return b
+}
+
+// lateError says which of a waiter's needs could not be met, and stands for a refusal until it has left.
+type lateError struct {
+	need   int
+	reason error // nil if it ran out of time
+}
+
+func (*lateError) Error() string { return ErrLimited.Error() }
+
+func (w *waiter) lateAtHome(reason error) *lateError {
+	return &lateError{slices.Index(w.class.queues, w.class.home), reason}
+}
+
+// untilUseless is how long it is until the attempt could no longer finish before its deadline.
+func (w *waiter) untilUseless(now time.Time) time.Duration {
+	if w.deadline.IsZero() {
+		return transport.Forever
+	}
+	return w.deadline.Sub(now) - max(w.call.reserve(w.deadline.Sub(w.arrived)), minReserve)
+}
+
+func maxWaitOf(l *Layer) time.Duration { return max(0, cmp.Or(l.MaxWait, layer.DefaultMaxWait)) }
+
+// longestWait is how long the attempt could wait in l, counted from its arrival.
+func (w *waiter) longestWait(l *Layer, now time.Time) time.Duration {
+	allowed := w.allowance
+	if !w.hasAllowance {
+		allowed = maxWaitOf(l)
+	}
+	waited := now.Sub(w.arrived)
+	return min(allowed-waited, w.untilUseless(now)) + waited
+}
+
+// pastSending returns an error if the attempt must not be sent, even though there may be room.
+func (w *waiter) pastSending(now time.Time) error {
+	switch ended := w.ctx.Err() != nil; {
+	case ended && (w.deadline.IsZero() || now.Before(w.deadline)):
+		return layer.Cause(w.ctx)
+	case ended, now.After(w.arrived) && !w.isNew && w.untilUseless(now) <= 0:
+		return w.lateAtHome(nil)
+	}
+	return nil
+}
+
+// patienceLeft returns how much longer the attempt can stay where it is parked, or the need that is sure to
+// come too late. ahead is the cost before it at each constraint, or nil for none.
+func (w *waiter) patienceLeft(now time.Time, ahead []float64) (patience time.Duration, late *lateError) {
+	useful := max(0, w.untilUseless(now))
+	for i := range w.call.needs {
+		n, before := &w.call.needs[i], 0.0
+		if ahead != nil {
+			before = ahead[i]
+		}
+		f := n.Constraint.Forecast(now, before, n.Cost)
+		if f.Never {
+			return 0, &lateError{i, ErrTooLarge}
+		}
+		left := w.allowance - now.Sub(w.arrived)
+		if !w.hasAllowance {
+			left = maxWaitOf(n.Queue.Layer) - (w.class.timeIn(i, now) - n.offset)
+		}
+		if f.Unknown && left <= 0 {
+			left += fetchGrace
+			n.Queue.waitList.inGrace = true
+		}
+		if left = min(max(0, left), useful); f.Certain > left {
+			return 0, &lateError{need: i}
+		}
+		if n.Queue == w.class.home {
+			patience = left
+		}
+	}
+	return patience, nil
+}
+
+// judgeArrival refuses a newcomer that has no chance, or no room. Where it is the backlog that leaves it no
+// chance, someone is sure to lose, and the oldest waiter does if it is stale and has less time left.
+func (w *waiter) judgeArrival(now time.Time) {
+	higher, all := make([]float64, len(w.costs)), make([]float64, len(w.costs))
+	for i := range all {
+		higher[i], all[i] = w.class.order.ahead(&w.entry, i)
+		all[i] += higher[i]
+	}
+	patience, late := w.patienceLeft(now, all)
+	if late != nil && !w.class.order.byArrival {
+		if left, hopeless := w.patienceLeft(now, higher); hopeless == nil && left > 0 {
+			oldest := w.flow.firsts.oldest
+			if oldest != nil && !oldest.isFresh(now) && oldest.patience-now.Sub(oldest.arrived) <= left {
+				oldest.waiter.expire(&lateError{need: late.need}, now)
+				patience, late = left, nil
+			} else if w.flow.overload.isLasting(now) {
+				patience, late = left, nil
+			}
+		}
+	}
+	switch home := w.class.home; {
+	case late != nil || patience == 0:
+		w.expire(late, now)
+	case home.Len() > home.Layer.Capacity():
+		surplus := home.surplus(w)
+		surplus.dismiss(surplus.lateAtHome(ErrQueueFull), now)
+	}
+}
+
+// refusal describes why the waiter, which has left c, was not sent.
+func (w *waiter) refusal(c *class, late *lateError, now time.Time) *transport.Refusal {
+	n := &w.call.needs[late.need]
+	higher, own := c.order.ahead(&w.entry, late.need)
+	f := n.Constraint.Forecast(now, higher+own, n.Cost)
+	r := &transport.Refusal{Layer: n.Queue.Layer.Name, Key: n.Queue.Key, Err: cmp.Or(late.reason, f.Reason, ErrLimited)}
+	if !f.Never {
+		r.RetryAfter = max(f.Certain, f.Likely, minRetryAfter)
+	}
+	return r
+}

@@ -1,0 +1,108 @@
+package admit
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/steady/steady/internal/callctx"
+	"github.com/steady/steady/internal/layer"
+)
+
+// relay is the context of an attempt that has passed one point, and may wait again beneath it: in a layer
+// that is not steady's, or at a second point beyond one.
+//
+// The first point cannot leave its charges to the second, because the layer between may never call it. So if
+// the second has to hold the attempt, it borrows the first one's claims: they are refunded, and charged again
+// together with its own.
+type relay struct {
+	context.Context
+	admission callctx.Admission
+	lock      *Layer
+	method    string
+	path      string
+	outer     *relay      // of a point further out
+	reached   atomic.Bool // the base
+
+	// The lock guards these.
+	lender   *Call // nil once its attempt has returned
+	borrower *waiter
+}
+
+type relayKey struct{}
+
+func (r *relay) Value(key any) any {
+	switch key.(type) {
+	case relayKey:
+		return r
+	case callctx.AdmissionKey:
+		return &r.admission
+	}
+	return r.Context.Value(key)
+}
+
+// relayOf returns the relay of req, or nil. A layer may make calls of its own with the context, such as one
+// for a token, and those have none.
+func relayOf(req *http.Request) *relay {
+	if r, ok := req.Context().Value(relayKey{}).(*relay); ok && r.method == req.Method && r.path == req.URL.Path && !r.admission.Ended.Load() {
+		return r
+	}
+	return nil
+}
+
+func (c *Call) sendRelayed() {
+	c.Req = layer.TrackWaits(c.Req)
+	ctx, lock := c.Req.Context(), c.point.layers[0]
+	r := &relay{Context: ctx, lock: lock, method: c.Req.Method, path: c.Req.URL.Path, lender: c, outer: relayOf(c.Req)}
+	a := &r.admission
+	a.At, a.Waited, a.Probe, a.Outer = time.Now(), c.Waited, c.Probe, callctx.AdmissionOf(ctx)
+	if deadline, ok := ctx.Deadline(); ok {
+		lock.Lock()
+		a.Reserve = c.reserve(deadline.Sub(a.At) + c.Waited)
+		lock.Unlock()
+	}
+	defer r.end()
+	c.Resp, c.Err = c.point.Next.RoundTrip(c.Req.WithContext(r))
+	c.Sent, c.Waited = a.At.Add(a.Held()), c.Waited+a.Held()
+	c.Paced, c.neverLeft = layer.IsPaced(c.Resp), c.point.reportsSends && !r.reached.Load()
+}
+
+// lend refunds the lender's charges, and adds its claims to those that w waits for.
+func (r *relay) lend(w *waiter) {
+	c := r.lender
+	if c == nil || r.borrower != nil || r.reached.Load() {
+		return
+	}
+	r.borrower, w.call.loans = w, append(w.call.loans, r)
+	for _, n := range c.needs {
+		if c.charged {
+			n.Constraint.Refund(w.arrived, n.Cost)
+			n.Queue.Wake()
+		}
+	}
+	c.charged = false
+}
+
+// endLoans gives the borrowed claims back. If the attempt is being sent, they have been charged again.
+func (c *Call) endLoans() {
+	for _, r := range c.loans {
+		r.borrower = nil
+	}
+	c.loans = nil
+}
+
+// end takes the claims from a borrower that is still waiting, since the layer between has not waited for it.
+func (r *relay) end() {
+	r.admission.Ended.Store(true)
+	r.lock.Lock()
+	defer r.lock.Unlock()
+	if w := r.borrower; w != nil {
+		w.call.loans = slices.DeleteFunc(w.call.loans, func(loan *relay) bool { return loan == r })
+		if w.class != nil {
+			w.refresh(time.Now())
+		}
+	}
+	r.lender, r.borrower = nil, nil
+}
