@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/steady/steady/internal/layer"
+	"github.com/steady/steady/internal/reroute"
 	"github.com/steady/steady/transport"
 )
 
@@ -19,15 +20,17 @@ const maxResends = 2
 // a GetBody after the server resets the stream with PROTOCOL_ERROR, which proves nothing. So the guard
 // hides GetBody, and itself resends where there is proof. A transport of any other type is returned
 // as it is, since it may need GetBody for ends of its own.
+//
+// The guard sends through package reroute, which also needs the *http.Transport itself.
 func Guard(rt http.RoundTripper) http.RoundTripper {
 	if base, ok := layer.Bare(rt).(*http.Transport); ok {
-		return &guard{Transport: base, seed: maphash.MakeSeed()}
+		return &guard{Transport: reroute.New(base), seed: maphash.MakeSeed()}
 	}
 	return rt
 }
 
 type guard struct {
-	*http.Transport
+	*reroute.Transport
 	seed maphash.Seed
 	// http1 has the hashes of origins that last answered in HTTP/1. They keep their GetBody, with which
 	// net/http moves a request off a stale connection that it wrote nothing to.
