@@ -44,9 +44,10 @@ func RepeatableOf(req *http.Request) Repeatable {
 	return level
 }
 
+// isRead has a twin, layer.IsRead, for the packages that cannot see it.
 func isRead(req *http.Request) bool {
 	switch req.Method {
-	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace:
+	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace, "QUERY", "PROPFIND":
 		return true
 	}
 	return false

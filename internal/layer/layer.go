@@ -44,7 +44,7 @@ func Fail(req *http.Request, err error) (*http.Response, error) {
 // IsRead reports whether the method of req changes nothing, so that no proof is ever needed.
 func IsRead(req *http.Request) bool {
 	switch req.Method {
-	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace:
+	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace, "QUERY", "PROPFIND":
 		return true
 	}
 	return false
