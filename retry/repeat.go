@@ -1,14 +1,17 @@
 package retry
 
 import (
-	"net/http"
-
 	"github.com/steady/steady/internal/readproof"
+	"github.com/steady/steady/transport"
 )
 
-// mayRepeat reports whether req can be sent again although it may have run. It is asked only after a
-// failure, so a healthy call never pays for the look at its body.
-func (c *call) mayRepeat(req *http.Request) bool {
-	return c.Config.mayRepeat(req) ||
-		req.URL != nil && readproof.Of(req, func() []byte { return c.replay.Look(req.Context(), readproof.MaxBody) })
+// mayRepeat reports whether the call can be sent again although it may have run. It is asked only after
+// a failure, so a healthy call never pays for the look at its body.
+func (c *call) mayRepeat() bool {
+	req, ctx := c.req, c.req.Context()
+	if c.RepeatWrites {
+		req = req.WithContext(transport.WithRepeatable(ctx, transport.RepeatAtOrigin))
+	}
+	return transport.RepeatableOf(req) != transport.RepeatNever ||
+		req.URL != nil && readproof.Of(req, func() []byte { return c.replay.Look(ctx, readproof.MaxBody) })
 }

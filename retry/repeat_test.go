@@ -77,3 +77,25 @@ func TestQueryAndPropfindAreRetried(t *testing.T) {
 		})
 	}
 }
+
+func TestOnlyThrottlingHandsBackEveryOtherFailure(t *testing.T) {
+	for name, c := range map[string]struct {
+		first kit.Step
+		sent  int
+	}{
+		"429":            {kit.Answer(429, ""), 2},
+		"AWS's throttle": {kit.Answer(400, `{"__type": "ThrottlingException"}`, "Content-Type", "application/x-amz-json-1.0"), 2},
+		"a final 429":    {kit.Answer(429, "", "X-Should-Retry", "false"), 1},
+		"503":            {kit.Answer(503, "", "Retry-After", "1"), 1},
+		"lost":           {kit.Lost(io.EOF), 1},
+		"no connection":  {kit.Unsent(io.EOF), 1},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			base := kit.Play(c.first, kit.Answer(200, ""))
+			kit.Get(t.Context(), retry.New(retry.Config{CheckRetry: retry.OnlyThrottling}).Wrap(base), "http://api.test/")
+			if base.Sent() != c.sent {
+				t.Errorf("%s: sent %d times, want %d", name, base.Sent(), c.sent)
+			}
+		})
+	}
+}

@@ -152,7 +152,7 @@ func (c *call) backOff(failed result) (bool, error) {
 func (c *call) plan(failed result, asleep int64) (wait time.Duration, objection string) {
 	ctx := c.req.Context()
 	switch {
-	case failed.MayHaveRun && !c.mayRepeat(c.req):
+	case failed.MayHaveRun && !c.mayRepeat():
 		return 0, reasonMayHaveRun
 	case c.retries+1 >= c.maxAttempts(ctx):
 		return 0, reasonAttempts

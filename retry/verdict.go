@@ -7,7 +7,6 @@ import (
 
 	"github.com/steady/steady/internal/attempt"
 	"github.com/steady/steady/internal/signal"
-	"github.com/steady/steady/transport"
 )
 
 // DefaultCheckRetry is the [CheckRetry] of a zero Config, for one of your own to fall back on. It
@@ -18,6 +17,13 @@ func DefaultCheckRetry(ctx context.Context, resp *http.Response, err error) (boo
 		return ctx.Err() == nil && !attempt.IsPermanent(err), nil
 	}
 	return isTransient(resp.Request, resp), nil
+}
+
+// OnlyThrottling is a [CheckRetry] for a stack under an SDK that retries failures by itself. It finds
+// transient only a rate limit that will pass. Any other failure goes back at once, so the SDK can move
+// to its next server, and its attempts are not multiplied by the stack's.
+func OnlyThrottling(_ context.Context, resp *http.Response, err error) (bool, error) {
+	return err == nil && signal.Read(resp).Kind == signal.Throttled && isTransient(resp.Request, resp), nil
 }
 
 func isTransient(req *http.Request, resp *http.Response) bool {
@@ -57,14 +63,6 @@ func (r result) isTransient(req *http.Request) bool {
 		return !attempt.IsPermanent(r.err)
 	}
 	return isTransient(req, r.resp)
-}
-
-// mayRepeat reports whether req can be sent again although it may have run.
-func (c *Config) mayRepeat(req *http.Request) bool {
-	if c.RepeatWrites {
-		req = req.WithContext(transport.WithRepeatable(req.Context(), transport.RepeatAtOrigin))
-	}
-	return transport.RepeatableOf(req) != transport.RepeatNever
 }
 
 // wait returns how long to sleep before the next attempt, and whether that fits in room.
