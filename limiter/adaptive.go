@@ -24,6 +24,7 @@ type Adaptive struct {
 	cfg      AdaptiveConfig
 	layer    admit.Layer // its lock guards the accounts
 	accounts *keyed.Map[*account]
+	caps     *caps
 	// signalled spares calls the hashing of their credentials until some server has stated a limit.
 	signalled atomic.Bool
 }
@@ -32,7 +33,7 @@ type Adaptive struct {
 func NewAdaptive(cfg AdaptiveConfig) *Adaptive {
 	check.Must(cfg.Validate())
 	cfg.Dialects = slices.Clone(cfg.Dialects)
-	a := &Adaptive{cfg: cfg}
+	a := &Adaptive{cfg: cfg, caps: newCaps(cfg)}
 	a.layer = admit.Layer{Claim: a.claim, Name: adaptiveLayer, MaxWait: cfg.MaxWait, MaxQueue: cfg.MaxQueue, ArrivalOrder: cfg.ArrivalOrder}
 	a.accounts = keyed.New(cfg.MaxKeys, a.newAccount, (*account).idle)
 	return a
@@ -43,7 +44,7 @@ func (a *Adaptive) Wrap(next http.RoundTripper) http.RoundTripper {
 	if a.cfg.Disabled {
 		return layer.Over(next).Next
 	}
-	return a.layer.Wrap(next)
+	return a.caps.wrap(a.layer.Wrap(next))
 }
 
 // Snapshot returns the state of each quota, in order of host.
@@ -54,7 +55,7 @@ func (a *Adaptive) Snapshot() []transport.State {
 		states = entry.Value.appendStates(states, entry.Key.Name)
 		a.layer.Unlock()
 	}
-	return states
+	return a.caps.appendStates(states)
 }
 
 func accountKey(req *http.Request) keyed.Key {

@@ -18,6 +18,9 @@ type AdaptiveConfig struct {
 	// RequestsOnly leaves quotas of tokens to another layer, one that knows what each call costs. By
 	// default they are paced too, by the mean cost of a call.
 	RequestsOnly bool
+	// NoCap leaves the number of calls in flight alone. By default it is capped for a server that fails calls
+	// because too many are in flight.
+	NoCap bool
 
 	// MaxWait is the longest that a call waits. The default is 2 minutes. See [transport.NoWait],
 	// [transport.Forever] and [transport.WithMaxWait].

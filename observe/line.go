@@ -83,7 +83,7 @@ func fieldsOf(e *transport.Event) []slog.Attr {
 		text("scope", e.Scope), text("tenant", e.Tenant), text("key", e.Key),
 		text("reason", cmp.Or(e.Reason, refusalReason(e.Err))), text("error", Classify(e.Err)),
 		slog.Int("status", e.Status), slog.Int("attempt", e.Attempt), slog.Int("queued", e.Queued),
-		slog.Duration("duration", e.Duration), slog.Float64("rate", e.Rate),
+		slog.Duration("duration", e.Duration), slog.Float64("rate", e.Rate), slog.Int("max_in_flight", e.MaxInFlight),
 	}, isUnset)
 	if e.Kind == transport.EventQuota && e.Remaining >= 0 {
 		fields = append(fields, slog.Float64("remaining", e.Remaining))

@@ -27,8 +27,8 @@ const (
 	EventRefusal EventKind = "refusal"
 	// EventBreaker is a breaker changing state: Key, and the new state as Reason.
 	EventBreaker EventKind = "breaker"
-	// EventQuota is a change in what is known of a quota: Key, Rate, Remaining, Queued, and the
-	// source of the rate as Reason.
+	// EventQuota is a change in what is known of a quota: Key, Rate or MaxInFlight, Remaining, Queued,
+	// and the source of the limit as Reason.
 	EventQuota EventKind = "quota"
 	// EventPause is a server's stated pause taking hold: Key, Duration.
 	EventPause EventKind = "pause"
@@ -60,6 +60,8 @@ type Event struct {
 	Rate      float64 // units a second
 	Remaining float64 // units left; negative if unknown
 	Queued    int     // calls still waiting
+	// MaxInFlight is a cap on calls in flight that has been learned. It is zero if there is none, or no longer.
+	MaxInFlight int
 }
 
 // Observer receives events. It is called on the call's own path, outside any lock, and from many

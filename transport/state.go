@@ -21,6 +21,8 @@ type State struct {
 	Remaining float64 `json:"remaining"`
 	// InFlight counts the calls that were let through and have not ended.
 	InFlight int `json:"in_flight,omitempty"`
+	// MaxInFlight is a cap on those that has been learned, or zero.
+	MaxInFlight int `json:"max_in_flight,omitempty"`
 	// Queued counts the calls that wait, and MaxQueue is how many may.
 	Queued   int `json:"queued,omitempty"`
 	MaxQueue int `json:"max_queue,omitempty"`

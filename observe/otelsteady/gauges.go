@@ -32,6 +32,7 @@ func (o *Observer) Watch(stacks ...transport.Snapshotter) (metric.Registration, 
 		utilization: gauge("steady.queue.utilization", "1", "The length of the fullest queue over its limit."),
 		inFlight:    gauge("steady.in_flight", "{call}", "Calls that a layer has let through and that have not ended."),
 		rate:        gauge("steady.limit.rate", "{unit}/s", "The sum of the rates in force, configured or learned."),
+		maxInFlight: gauge("steady.limit.in_flight", "{call}", "The sum of the caps on calls in flight that have been learned."),
 		pause:       gauge("steady.pause.remaining", "s", "What is left of the longest pause, or of an open breaker's rest."),
 	}
 	if err := errors.Join(errs...); err != nil {
@@ -46,13 +47,14 @@ func (o *Observer) Watch(stacks ...transport.Snapshotter) (metric.Registration, 
 }
 
 type gauges struct {
-	keys, breakers, queued, utilization, inFlight, rate, pause metric.Float64ObservableGauge
+	keys, breakers, queued, utilization, inFlight, rate, maxInFlight, pause metric.Float64ObservableGauge
 }
 
 // total is the states of one layer and host, taken together.
 type total struct {
 	series                 series
 	keys, queued, inFlight int
+	maxInFlight            int
 	breakers               map[string]int
 	utilization, rate      float64
 	pause                  time.Duration
@@ -79,6 +81,7 @@ func (t *total) add(s transport.State) {
 	t.queued += s.Queued
 	t.inFlight += s.InFlight
 	t.rate += s.Rate
+	t.maxInFlight += s.MaxInFlight
 	t.pause = max(t.pause, s.RetryAfter)
 	if s.MaxQueue > 0 {
 		t.utilization = max(t.utilization, float64(s.Queued)/float64(s.MaxQueue))
@@ -103,5 +106,8 @@ func (g *gauges) report(to metric.Observer, labels *labels, t *total, labeller *
 	to.ObserveFloat64(g.utilization, t.utilization, labels.observe...)
 	if t.rate > 0 { // zero means no limit, which a graph would show as the tightest
 		to.ObserveFloat64(g.rate, t.rate, labels.observe...)
+	}
+	if t.maxInFlight > 0 {
+		to.ObserveFloat64(g.maxInFlight, float64(t.maxInFlight), labels.observe...)
 	}
 }

@@ -1,0 +1,140 @@
+package steady_test
+
+import (
+	"fmt"
+	"math"
+	"net/http"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/steady/steady"
+	"github.com/steady/steady/breaker"
+	"github.com/steady/steady/internal/figure"
+	"github.com/steady/steady/internal/loadsim"
+	kit "github.com/steady/steady/internal/testkit"
+	"github.com/steady/steady/limiter"
+	"github.com/steady/steady/transport"
+)
+
+const (
+	ms  = time.Millisecond
+	sec = time.Second
+)
+
+// during is usual, except from one time to another.
+func during[T int | float64](usual, unusual T, from, to time.Duration) func(time.Duration) T {
+	return func(t time.Duration) T {
+		if from <= t && t < to {
+			return unusual
+		}
+		return usual
+	}
+}
+
+func workers(n int) func(time.Duration) int { return during(n, n, 0, 0) }
+
+// slowCase is a server whose answers come late, and the share of the possible successes that steady must get.
+// What is possible is the server's capacity or, where it has no limit, what a plain client gets.
+type slowCase struct {
+	name   string
+	server *loadsim.Server
+	load   loadsim.Load
+	least  float64
+}
+
+var slowCases = []slowCase{
+	{"Twice what 10 workers can do", &loadsim.Server{Work: 400 * ms, Workers: workers(10)}, loadsim.Load{Rate: 50, Length: 200 * sec, Deadline: 5 * sec}, 0.9},
+	{"The same, with very uneven work", &loadsim.Server{Work: 400 * ms, Spread: 0.8, Workers: workers(10)}, loadsim.Load{Rate: 50, Length: 200 * sec, Deadline: 5 * sec}, 0.9},
+	{"Three times what one worker can do", &loadsim.Server{Work: sec, Workers: workers(1)}, loadsim.Load{Rate: 3, Length: 1000 * sec, Deadline: 10 * sec}, 0.9},
+	{"Five times what 5 workers can do", &loadsim.Server{Work: sec, Workers: workers(5)}, loadsim.Load{Rate: 25, Length: 600 * sec, Deadline: 10 * sec}, 0.85},
+	{"One and a half times what 50 workers can do", &loadsim.Server{Work: 2 * sec, Workers: workers(50)}, loadsim.Load{Rate: 37.5, Length: 400 * sec, Deadline: 10 * sec}, 0.85},
+	{"90% busy, and for a while three workers in four are lost", &loadsim.Server{Work: 400 * ms, Workers: during(20, 5, 60*sec, 120*sec)}, loadsim.Load{Rate: 45, Length: 300 * sec, Deadline: 6 * sec}, 0.95},
+	{"No limit; a third of the answers are always late", &loadsim.Server{Work: sec, Spread: 1}, loadsim.Load{Rate: 50, Length: 100 * sec, Deadline: sec}, 0.99},
+	{"No limit; answers always take nearly the deadline", &loadsim.Server{Work: 1800 * ms}, loadsim.Load{Rate: 50, Length: 100 * sec, Deadline: 2 * sec}, 0.99},
+	{"No limit; for a minute two answers in three are late", &loadsim.Server{Work: 100 * ms, Slowdown: during(1.0, 24, 30*sec, 90*sec)}, loadsim.Load{Rate: 50, Length: 120 * sec, Deadline: 2 * sec}, 0.95},
+	{"No limit; two calls a second, of which half become late", &loadsim.Server{Work: 100 * ms, Slowdown: during(1.0, 20, 300*sec, time.Hour)}, loadsim.Load{Rate: 2, Length: 2000 * sec, Deadline: 2 * sec}, 0.95},
+	{"No limit; for 10 s nearly every answer is late", &loadsim.Server{Work: 300 * ms, Slowdown: during(1.0, 11, 30*sec, 40*sec)}, loadsim.Load{Rate: 50, Length: 120 * sec, Deadline: 2 * sec}, 0.95},
+}
+
+// run returns the results of a plain client, if they are needed, and of the default stack, and the successes that were possible.
+func (c slowCase) run(t *testing.T, withPlain bool) (plain, stack loadsim.Result, possible float64) {
+	synctest.Test(t, func(*testing.T) {
+		if c.server.Workers == nil || withPlain {
+			plain = loadsim.Offer(c.server.Start(), c.load)[0]
+		}
+		stack = loadsim.Offer(steady.New(steady.Config{Base: c.server.Start(), Breaker: breaker.Config{Disabled: true}}), c.load)[0]
+	})
+	if c.server.Workers == nil {
+		return plain, stack, float64(plain.Good)
+	}
+	for now := time.Duration(0); now < c.load.Length; now += sec {
+		possible += math.Min(c.load.Rate, float64(c.server.Workers(now))/c.server.Work.Seconds())
+	}
+	return plain, stack, possible
+}
+
+func TestASlowServerIsCappedOnlyIfThatHelps(t *testing.T) {
+	for _, c := range slowCases {
+		t.Run(c.name, func(t *testing.T) {
+			_, stack, possible := c.run(t, false)
+			if got := float64(stack.Good) / possible; got < c.least {
+				t.Errorf("%.1f%% of what is possible, want %.0f%%", 100*got, 100*c.least)
+			}
+		})
+	}
+}
+
+func TestFigureSlowServers(t *testing.T) {
+	figure.SkipUnlessWanted(t)
+	rows := [][]string{{"Load", "Plain client", "steady", "steady's median", "Deadline"}}
+	for _, c := range slowCases {
+		plain, stack, possible := c.run(t, true)
+		percent := func(r loadsim.Result) string { return fmt.Sprintf("%.1f%%", 100*float64(r.Good)/possible) }
+		rows = append(rows, []string{c.name, percent(plain), percent(stack), fmt.Sprintf("%.1f s", stack.Quantile(0.5).Seconds()), fmt.Sprintf("%.0f s", c.load.Deadline.Seconds())})
+	}
+	figure.Table(t, "slow-servers", rows)
+}
+
+func TestASlowEndpointIsCappedAloneAndShown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		slow, quick := (&loadsim.Server{Work: 500 * ms, Workers: workers(5)}).Start(), (&loadsim.Server{Work: 50 * ms}).Start()
+		events := new(kit.Events)
+		stack := steady.New(steady.Config{Observers: []transport.Observer{events}, Base: transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
+			if req.URL.Path == "/reports" {
+				return slow.RoundTrip(req)
+			}
+			return quick.RoundTrip(req)
+		})})
+		load := loadsim.Load{Rate: 20, Length: 200 * sec, Deadline: 5 * sec}
+		reports := load
+		reports.Path = "/reports"
+		results := loadsim.Offer(stack, reports, load)
+		if results[0].Good < 1750 || results[1].Share() < 1 || results[1].Quantile(1) > 75*ms {
+			t.Errorf("%d of 2000 possible reports; of the other calls %v succeeded, within %v", results[0].Good, results[1].Share(), results[1].Quantile(1))
+		}
+		states, changes := stack.Adaptive().Snapshot(), events.Of(transport.EventQuota)
+		if len(states) != 1 || states[0].Source != "timeouts" || states[0].MaxInFlight < 5 || strings.Contains(states[0].Key, "reports") {
+			t.Errorf("snapshot %+v", states)
+		}
+		if len(changes) == 0 || changes[0].Reason != "timeouts" || changes[0].MaxInFlight == 0 {
+			t.Errorf("events %+v", changes)
+		}
+
+		reports.Rate, reports.Length = 2, 60*sec
+		if loadsim.Offer(stack, reports); len(stack.Adaptive().Snapshot()) != 0 {
+			t.Errorf("the cap outlived the overload: %+v", stack.Adaptive().Snapshot())
+		}
+	})
+}
+
+func TestNoCapLeavesASlowServerAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := slowCases[2]
+		adaptive := limiter.NewAdaptive(limiter.AdaptiveConfig{NoCap: true})
+		if got, want := loadsim.Offer(adaptive.Wrap(c.server.Start()), c.load)[0], loadsim.Offer(c.server.Start(), c.load)[0]; got.Good != want.Good {
+			t.Errorf("%d calls succeeded, and %d of a plain client's", got.Good, want.Good)
+		}
+	})
+}

@@ -1,0 +1,116 @@
+package limiter
+
+import (
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/steady/steady/internal/admit"
+	"github.com/steady/steady/internal/congestion"
+	"github.com/steady/steady/internal/keyed"
+	"github.com/steady/steady/transport"
+)
+
+const (
+	// fromTimeouts is the Source of a cap that caps has found.
+	fromTimeouts = "timeouts"
+	// While no call times out, the first timedAtFirst calls are timed, and then one in timedOneIn. That is
+	// enough to know a server's usual speed, and spares most calls the clock.
+	timedAtFirst, timedOneIn = 256, 16
+	// alertFor is how long after a timeout every call is timed.
+	alertFor = 5 * time.Minute
+	// maxCappedHosts and maxCappedEndpoints bound the hosts that are timed, and the endpoints of each.
+	maxCappedHosts, maxCappedEndpoints = 1024, 64
+)
+
+// caps is the part of an Adaptive that caps the calls in flight to a server that only slows down. Each host
+// and scope has a controller, and so has each endpoint, for when it alone is slow.
+type caps struct {
+	disabled bool
+	layer    admit.Layer // its lock guards the rest
+	hosts    *keyed.Map[cappedHost]
+
+	alert      atomic.Bool // a call has timed out lately
+	alertUntil time.Time
+	timed      atomic.Int32
+}
+
+type cappedHost struct {
+	whole     cappedGroup
+	endpoints map[uint64]*cappedGroup
+	named     int // endpoints that have had a cap; a key has that number in it, and never a path
+}
+
+type cappedGroup struct {
+	congestion.Controller
+	queue     admit.Queue
+	announced int // the cap, as the last event gave it
+}
+
+func newCaps(cfg AdaptiveConfig) *caps {
+	c := &caps{disabled: cfg.NoCap}
+	c.layer = admit.Layer{Claim: c.claim, Name: adaptiveLayer, MaxWait: cfg.MaxWait, MaxQueue: cfg.MaxQueue}
+	c.hosts = keyed.NewInPlace(maxCappedHosts, func(key keyed.Key, h *cappedHost) {
+		h.whole.queue = admit.Queue{Layer: &c.layer, Key: key.String()}
+	}, func(h *cappedHost) bool { return !c.alert.Load() || h.whole.Cap() == 0 })
+	return c
+}
+
+func (c *caps) wrap(next http.RoundTripper) http.RoundTripper {
+	if c.disabled {
+		return next
+	}
+	return c.layer.Wrap(next)
+}
+
+func (c *caps) appendStates(states []transport.State) []transport.State {
+	for _, entry := range c.hosts.Entries() {
+		c.layer.Lock()
+		states = entry.Value.whole.appendState(states, entry.Key.Name)
+		for _, g := range entry.Value.endpoints {
+			states = g.appendState(states, entry.Key.Name)
+		}
+		c.layer.Unlock()
+	}
+	return states
+}
+
+func (g *cappedGroup) appendState(states []transport.State, host string) []transport.State {
+	if g.Cap() == 0 {
+		return states
+	}
+	return append(states, transport.State{
+		Layer: adaptiveLayer, Key: g.queue.Key, Host: host, Source: fromTimeouts, MaxInFlight: g.Cap(), InFlight: g.InFlight(),
+		Remaining: float64(max(0, g.Cap()-g.InFlight())), Queued: g.queue.Len(), MaxQueue: g.queue.Layer.Capacity(),
+	})
+}
+
+// isSlowAlone reports whether the host has no cap, and another endpoint than g has been quick since t.
+func (h *cappedHost) isSlowAlone(g *cappedGroup, t time.Time) bool {
+	for _, other := range h.endpoints {
+		if other != g && other.QuickSince(t) {
+			return h.whole.Cap() == 0
+		}
+	}
+	return false
+}
+
+// endpoint returns the group of a route, for which it drops one with no cap if it must.
+func (h *cappedHost) endpoint(route uint64) *cappedGroup {
+	if g := h.endpoints[route]; g != nil {
+		return g
+	}
+	for other, g := range h.endpoints {
+		if len(h.endpoints) >= maxCappedEndpoints && g.Cap() == 0 {
+			delete(h.endpoints, other)
+		}
+	}
+	if h.endpoints == nil {
+		h.endpoints = map[uint64]*cappedGroup{}
+	}
+	g := &cappedGroup{queue: admit.Queue{Layer: h.whole.queue.Layer}}
+	if len(h.endpoints) < maxCappedEndpoints {
+		h.endpoints[route] = g
+	}
+	return g
+}

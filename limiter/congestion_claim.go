@@ -1,0 +1,149 @@
+package limiter
+
+import (
+	"errors"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/steady/steady/internal/admit"
+	"github.com/steady/steady/internal/congestion"
+	"github.com/steady/steady/internal/endpoint"
+	"github.com/steady/steady/internal/keyed"
+	"github.com/steady/steady/internal/layer"
+	"github.com/steady/steady/transport"
+)
+
+// timedCall is an attempt whose latency is measured, and which is held to any cap of its host or endpoint.
+type timedCall struct {
+	caps   *caps
+	call   *admit.Call
+	host   *keyed.Entry[cappedHost]
+	places [2]place // in its host's group, and in its endpoint's
+	began  time.Time
+}
+
+// place is an attempt's constraint in one group.
+type place struct {
+	group  *cappedGroup
+	ticket congestion.Ticket // zero unless it is counted as in flight
+}
+
+var timedCalls = sync.Pool{New: func() any { return new(timedCall) }}
+
+func (c *caps) claim(call *admit.Call) (admit.Claim, error) {
+	if !c.alert.Load() && rand.N(timedOneIn) != 0 && (c.timed.Load() >= timedAtFirst || c.timed.Add(1) > timedAtFirst) {
+		return nil, nil
+	}
+	t := timedCalls.Get().(*timedCall)
+	t.caps, t.call, t.began = c, call, time.Now()
+	return t, nil
+}
+
+func (t *timedCall) Needs(dst []admit.Need) ([]admit.Need, error) {
+	if req := t.call.Req; t.host == nil {
+		if t.host = t.caps.hosts.Acquire(keyed.Key{Name: transport.ByHost(req), Scope: transport.Scope(req.Context())}); t.host == nil {
+			return dst, nil
+		}
+		h := &t.host.Value
+		t.places[0].group, t.places[1].group = &h.whole, h.endpoint(endpoint.Of(req.Method, req.URL.Path).Route)
+	}
+	for i := range t.places {
+		if p := &t.places[i]; p.group.Cap() > 0 {
+			dst = append(dst, admit.Need{Queue: &p.group.queue, Constraint: p, Cost: 1})
+		}
+	}
+	return dst, nil
+}
+
+func (t *timedCall) Answered() bool {
+	call := t.call
+	timedOut := isTimeout(call)
+	if t.host == nil || !timedOut && (call.Resp == nil || call.Paced || call.Resp.StatusCode >= http.StatusBadRequest) {
+		return false // a refusal is quick however long the queue is
+	}
+	for _, e := range t.record(timedOut) {
+		transport.Emit(call.Req, e)
+	}
+	return false
+}
+
+// isTimeout reports whether the caller, a timeout layer, the base or a gateway gave up on the server.
+func isTimeout(call *admit.Call) bool {
+	if call.Err == nil {
+		return call.Resp != nil && call.Resp.StatusCode == http.StatusGatewayTimeout
+	}
+	var cause net.Error
+	return (layer.TimedOut(call.Req.Context()) || errors.As(call.Err, &cause) && cause.Timeout()) && !call.Starved()
+}
+
+func (t *timedCall) record(timedOut bool) (events []transport.Event) {
+	c, h := t.caps, &t.host.Value
+	c.layer.Lock()
+	defer c.layer.Unlock()
+	now, sent := time.Now(), t.call.Sent
+	if sent.IsZero() {
+		sent = t.began
+	}
+	for i, p := range t.places {
+		g := p.group
+		if timedOut {
+			g.TimedOut(now, p.ticket, now.Sub(sent), i == 0 || h.isSlowAlone(g, sent))
+		} else {
+			g.Answered(now, p.ticket, now.Sub(sent))
+		}
+		if timedOut || g.Cap() > 0 {
+			c.alertUntil = now.Add(alertFor)
+		}
+		if limit, was := g.Cap(), g.announced; 5*max(limit-was, was-limit) > was {
+			if g.queue.Key == "" {
+				h.named++
+				g.queue.Key = h.whole.queue.Key + "/slow-endpoint-" + strconv.Itoa(h.named)
+			}
+			g.announced = limit
+			events = append(events, transport.Event{
+				Kind: transport.EventQuota, Layer: adaptiveLayer, Key: g.queue.Key, Reason: fromTimeouts, MaxInFlight: limit, Remaining: -1, Queued: g.queue.Len(),
+			})
+		}
+		g.queue.Wake()
+	}
+	if alert := now.Before(c.alertUntil); alert != c.alert.Load() {
+		c.alert.Store(alert)
+	}
+	return events
+}
+
+func (t *timedCall) End() {
+	if t.host != nil {
+		for i := range t.places {
+			t.places[i].Refund(time.Time{}, 0)
+		}
+		t.host.Release()
+	}
+	*t = timedCall{}
+	timedCalls.Put(t)
+}
+
+func (p *place) Wait(now time.Time, _ float64, _ bool) (time.Duration, error) {
+	if p.group.HasRoom(now) {
+		return 0, nil
+	}
+	return admit.UntilWoken, nil
+}
+
+func (p *place) Charge(time.Time, float64, bool) { p.ticket = p.group.Send() }
+
+func (p *place) Refund(time.Time, float64) {
+	if p.ticket != 0 {
+		p.ticket = 0
+		p.group.Release()
+		p.group.queue.Wake()
+	}
+}
+
+func (p *place) Forecast(_ time.Time, ahead, cost float64) admit.Forecast {
+	return admit.Forecast{Likely: time.Duration((ahead + cost) * float64(p.group.Gap()))}
+}
