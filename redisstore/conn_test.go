@@ -12,6 +12,8 @@ import (
 	"github.com/steady/steady/internal/redistest"
 )
 
+var ping = redis.NewScript(`return "pong"`)
+
 // frozenConn has a client whose reads end at their context's deadline, often just before the context does.
 func frozenConn(t *testing.T, timeout time.Duration) conn {
 	server := redistest.Start(t)
@@ -25,7 +27,7 @@ func TestACallersDeadlineIsNoFailureOfRedis(t *testing.T) {
 	c := frozenConn(t, time.Minute)
 	for range 50 {
 		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Millisecond)
-		err := c.run(ctx, loadRecord, []string{"k"}).Err()
+		_, err := c.run(ctx, ping, nil)
 		if ended := ctx.Err(); ended == nil || !errors.Is(err, ended) {
 			t.Errorf("got %v, with the context's error %v", err, ended)
 		}
@@ -36,7 +38,7 @@ func TestACallersDeadlineIsNoFailureOfRedis(t *testing.T) {
 func TestTheTimeoutIsAlwaysReportedAsSuch(t *testing.T) {
 	c := frozenConn(t, 3*time.Millisecond)
 	for range 50 {
-		if err := c.run(t.Context(), loadRecord, []string{"k"}).Err(); err == nil || !strings.Contains(err.Error(), "no reply from Redis within 3ms") {
+		if _, err := c.run(t.Context(), ping, nil); err == nil || !strings.Contains(err.Error(), "no reply from Redis within 3ms") {
 			t.Errorf("got %v", err)
 		}
 	}
@@ -75,7 +77,7 @@ func TestACallThatIsLeftStopsWaitingForAConnection(t *testing.T) {
 	client.AddHook(onEnd{ended: ended})
 	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
 	defer cancel()
-	if newConn(client, Config{Timeout: time.Hour}).run(ctx, loadRecord, []string{"k"}).Err() == nil {
+	if _, err := newConn(client, Config{Timeout: time.Hour}).run(ctx, ping, nil); err == nil {
 		t.Fatal("the script ran with no connection")
 	}
 	select {

@@ -185,16 +185,14 @@ func TestDedupeKeyLayoutAndForeignValues(t *testing.T) {
 // twice sends every script again, as go-redis does when a reply is lost.
 type twice struct{}
 
-func (twice) DialHook(next redis.DialHook) redis.DialHook { return next }
+func (twice) DialHook(next redis.DialHook) redis.DialHook          { return next }
+func (twice) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
 func (twice) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
-	return next
-}
-func (twice) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
-	return func(ctx context.Context, cmd redis.Cmder) error {
-		if strings.HasPrefix(cmd.Name(), "eval") {
-			_ = next(ctx, cmd)
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		if strings.HasPrefix(cmds[0].Name(), "eval") {
+			_ = next(ctx, cmds)
 		}
-		return next(ctx, cmd)
+		return next(ctx, cmds)
 	}
 }
 

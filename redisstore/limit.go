@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	_ "embed" // the scripts
@@ -40,7 +41,7 @@ const (
 // limitStore keeps all its keys in one cluster slot, so that one script can read buckets and pauses.
 type limitStore struct {
 	conn      conn
-	batcher   batcher
+	batcher   *batcher[limiter.Claim, verdict]
 	stem      string // of every key
 	replica   string
 	receiptMS int64
@@ -61,12 +62,19 @@ func newLimitStore(client redis.UniversalClient, cfg Config) *limitStore {
 		conn: c, stem: c.prefix + "{" + c.prefix + "limiter}:", replica: rand.Text()[:16], started: time.Now(),
 		receiptMS: c.timeout.Milliseconds() + receiptMargin.Milliseconds(),
 	}
-	l.batcher.conn, l.batcher.send = c, l.takeAll
+	l.batcher = newBatcher(c.timeout, l.takeAll)
 	return l
 }
 
 func (l *limitStore) Take(ctx context.Context, claim limiter.Claim) (limiter.Grant, error) {
-	return l.batcher.take(ctx, claim)
+	v, err := l.batcher.do(ctx, claim, 0)
+	return v.grant, cmp.Or(err, v.err)
+}
+
+// verdict is the result of one claim in a batch.
+type verdict struct {
+	grant limiter.Grant
+	err   error
 }
 
 // takeAll decides claims in one script, whose comment has the layout of its arguments and its reply.
@@ -99,7 +107,7 @@ func (l *limitStore) Pause(ctx context.Context, caller string, d time.Duration) 
 		return nil
 	}
 	key := l.key("pause:", caller)
-	problem, err := l.conn.run(ctx, limitPause, []string{l.receiptKey(), key}, l.receiptMS, d.Microseconds()).Text()
+	problem, err := l.conn.run(ctx, limitPause, []string{l.receiptKey(), key}, l.receiptMS, d.Microseconds())
 	if problem != "" {
 		return badRecord(key, problem)
 	}

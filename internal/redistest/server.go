@@ -2,13 +2,13 @@
 package redistest
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"time"
@@ -24,6 +24,9 @@ const (
 	startTimeout = 30 * time.Second
 	pollInterval = 10 * time.Millisecond
 )
+
+// readyLine is what a server or a sentinel logs once it listens.
+var readyLine = regexp.MustCompile(`Ready to accept connections|\+monitor master`)
 
 // Server is one redis-server process. Its methods are not for concurrent use.
 type Server struct {
@@ -60,7 +63,7 @@ func (s *Server) configure(args []string) error {
 		return err
 	}
 	s.Addr = net.JoinHostPort("127.0.0.1", port)
-	s.args = slices.Concat([]string{"--bind", "127.0.0.1", "--port", port, "--dir", s.dir, "--save", ""}, args)
+	s.args = slices.Concat(args, []string{"--bind", "127.0.0.1", "--port", port, "--dir", s.dir, "--save", ""})
 	if slices.Contains(args, "--cluster-enabled") {
 		s.busPort, err = freePort()
 		s.args = append(s.args, "--cluster-port", s.busPort)
@@ -97,7 +100,7 @@ func (s *Server) start() error {
 	for giveUp := time.After(startTimeout); ; {
 		select {
 		case <-time.After(pollInterval):
-			if text, _ := os.ReadFile(log.Name()); bytes.Contains(text, []byte("Ready to accept connections")) {
+			if text, _ := os.ReadFile(log.Name()); readyLine.Match(text) {
 				return nil
 			}
 			continue

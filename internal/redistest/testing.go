@@ -63,6 +63,13 @@ func (s *Server) Restart(t testing.TB) {
 // StartCluster runs three masters until the test ends, and returns a client of them. It needs Redis 7.
 func StartCluster(t testing.TB) *redis.ClusterClient {
 	t.Helper()
+	cluster, _ := StartClusterNodes(t)
+	return cluster
+}
+
+// StartClusterNodes is [StartCluster], and also returns the masters.
+func StartClusterNodes(t testing.TB) (cluster *redis.ClusterClient, servers []*Server) {
+	t.Helper()
 	const nodes, slots = 3, 16384
 	var (
 		addrs   []string
@@ -76,7 +83,7 @@ func StartCluster(t testing.TB) *redis.ClusterClient {
 		for _, earlier := range clients {
 			must(t, earlier.Do(t.Context(), "cluster", "meet", host, port, s.busPort).Err())
 		}
-		addrs, clients = append(addrs, s.Addr), append(clients, client)
+		addrs, clients, servers = append(addrs, s.Addr), append(clients, client), append(servers, s)
 	}
 	for _, client := range clients {
 		await(t, func() error {
@@ -87,9 +94,9 @@ func StartCluster(t testing.TB) *redis.ClusterClient {
 			return err
 		})
 	}
-	cluster := redis.NewClusterClient(&redis.ClusterOptions{Addrs: addrs})
+	cluster = redis.NewClusterClient(&redis.ClusterOptions{Addrs: addrs})
 	t.Cleanup(func() { _ = cluster.Close() })
-	return cluster
+	return cluster, servers
 }
 
 func await(t testing.TB, try func() error) {

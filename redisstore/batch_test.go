@@ -1,9 +1,11 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -15,15 +17,14 @@ import (
 
 // echo grants each claim its cost after a delay that no context shortens, as with go-redis.
 type echo struct {
-	batcher
+	*batcher[limiter.Claim, verdict]
 	sizesMu sync.Mutex
 	sizes   []int
 }
 
 func newEcho(delayOf func(trip int) time.Duration) *echo {
 	e := new(echo)
-	e.conn.timeout = 250 * time.Millisecond
-	e.send = func(ctx context.Context, claims []limiter.Claim) (verdicts []verdict, err error) {
+	e.batcher = newBatcher(250*time.Millisecond, func(ctx context.Context, claims []limiter.Claim) (verdicts []verdict, err error) {
 		e.sizesMu.Lock()
 		e.sizes = append(e.sizes, len(claims))
 		delay := delayOf(len(e.sizes))
@@ -33,27 +34,27 @@ func newEcho(delayOf func(trip int) time.Duration) *echo {
 		}
 		time.Sleep(delay)
 		return verdicts, ctx.Err()
-	}
+	})
 	return e
 }
 
 // start makes a claim in the background. Its result waits for it, and checks that it got its own grant.
 func (e *echo) start(ctx context.Context, t *testing.T, cost float64) func() (time.Duration, error) {
 	var (
-		done  sync.WaitGroup
-		took  time.Duration
-		grant limiter.Grant
-		err   error
+		done sync.WaitGroup
+		took time.Duration
+		v    verdict
+		err  error
 	)
 	done.Go(func() {
 		began := time.Now()
-		grant, err = e.take(ctx, limiter.Claim{Cost: cost})
+		v, err = e.do(ctx, limiter.Claim{Cost: cost}, 0)
 		took = time.Since(began)
 	})
 	synctest.Wait()
 	return func() (time.Duration, error) {
-		if done.Wait(); err == nil && grant.Units != cost {
-			t.Errorf("a claim for %v got %+v", cost, grant)
+		if done.Wait(); err == nil && v.grant.Units != cost {
+			t.Errorf("a claim for %v got %+v", cost, v.grant)
 		}
 		return took, err
 	}
@@ -90,11 +91,79 @@ func TestAStuckTripAndACancelledCallHoldUpNoOthers(t *testing.T) {
 		if took, err := last(); err != nil || took != maxGather {
 			t.Errorf("the claim in its batch: %v after %v", err, took)
 		}
-		if took, err := stuck(); err == nil || errors.Is(err, context.DeadlineExceeded) || took != e.conn.timeout {
+		if took, err := stuck(); err == nil || errors.Is(err, context.DeadlineExceeded) || took != e.timeout {
 			t.Errorf("the stuck claim: %v after %v", err, took)
 		}
 		time.Sleep(time.Hour)
 	})
+}
+
+func TestAQueueIsNoOutageWhileRedisAnswers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const roundTrip, rounds = 200 * time.Millisecond, 5
+		e := newEcho(func(trip int) time.Duration { return cmp.Or(map[int]time.Duration{2: time.Hour}[trip], roundTrip) })
+		var results []func() (time.Duration, error)
+		for i := range 1 + rounds*maxTrips*maxBatch {
+			results = append(results, e.start(t.Context(), t, float64(i)))
+		}
+		var longest time.Duration
+		for i, result := range results {
+			took, err := result()
+			if onStuckConnection := 1 <= i && i <= maxBatch; (err != nil) != onStuckConnection {
+				t.Fatalf("claim %d: %v after %v", i, err, took)
+			}
+			longest = max(longest, took)
+		}
+		if longest < rounds*roundTrip {
+			t.Errorf("all took %v, so more than %d trips were under way", longest, maxTrips)
+		}
+		time.Sleep(time.Hour)
+	})
+}
+
+func TestEachQueuedCallGivesASilentRedisTheTimeoutAndNoMore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		e := newEcho(func(int) time.Duration { return time.Hour })
+		var results []func() (time.Duration, error)
+		for range 3000 {
+			results = append(results, e.start(t.Context(), t, 1))
+			time.Sleep(200 * time.Microsecond)
+		}
+		for i, result := range results {
+			if took, err := result(); err == nil || took > e.timeout || took < e.timeout-maxGather {
+				t.Fatalf("claim %d: %v after %v", i, err, took)
+			}
+		}
+		time.Sleep(time.Hour)
+		if len(e.sizes) > 4*maxTrips {
+			t.Errorf("%d batches were sent, most of them for callers who had left", len(e.sizes))
+		}
+		time.Sleep(time.Hour)
+	})
+}
+
+func TestTheQueueForASlowRedisIsBounded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBatcher(time.Second, func(_ context.Context, calls []int) ([]int, error) {
+			time.Sleep(time.Second / 2)
+			return calls, nil
+		})
+		var callers sync.WaitGroup
+		start := time.Now()
+		for range 1000 {
+			callers.Go(func() { _, _ = b.do(t.Context(), 0, maxBatchBytes) })
+		}
+		if callers.Wait(); time.Since(start).Truncate(2*time.Second) != maxQueueWait {
+			t.Errorf("the last call ended after %v", time.Since(start))
+		}
+	})
+}
+
+func TestAPanicInAHookOfTheClientIsAnError(t *testing.T) {
+	b := newBatcher(time.Minute, func(context.Context, []int) ([]int, error) { panic("bug") })
+	if _, err := b.do(t.Context(), 0, 0); err == nil || !strings.Contains(err.Error(), "bug") {
+		t.Errorf("got %v", err)
+	}
 }
 
 func TestABatchIsDecidedInOrderAndOnce(t *testing.T) {
