@@ -25,56 +25,62 @@ type finding struct {
 	err    error
 }
 
-// judge says what a record means for a call. The zero finding leaves the call to wait, if the record
-// is running, and otherwise to claim the key.
-func judge(r *record, payload digest, repeatable bool) finding {
-	switch {
-	case r == nil:
+// judge says what the record that was seen means for the call. The zero finding leaves the call to
+// wait, if the record is running, and otherwise to claim the key.
+func (c *call) judge() finding {
+	switch r := c.seen; {
+	case r == nil, r == inFlightHere:
 		return finding{}
-	case r.payload != payload:
+	case r.payload != c.payload:
 		return finding{err: ErrKeyReused}
-	case r.state == answered:
+	case r.state == answered && c.account.owns(r):
 		return finding{record: r}
-	case r.state == running || repeatable:
+	case r.state == running || c.repeatable:
+		return finding{}
+	case r.state == answered:
+		return finding{err: c.account.mismatch()}
+	case c.byOwnKey:
 		return finding{}
 	case r.status == 0:
 		return finding{err: fmt.Errorf("%w: no reply to it was recorded", ErrOutcomeUnknown)}
+	default:
+		return finding{err: fmt.Errorf("%w: it got status %d, and its answer was not kept", ErrOutcomeUnknown, r.status)}
 	}
-	return finding{err: fmt.Errorf("%w: it got status %d, and its answer was not kept", ErrOutcomeUnknown, r.status)}
 }
 
 // await returns once it is settled what becomes of the call.
-func (c *call) await() (found finding) {
+func (c *call) await() finding {
 	room := c.cfg.MaxQueue
 	if c.mayWait == 0 {
 		room = 0
 	}
-	for found == (finding{}) {
-		switch f, leads := c.flights.join(c.payload, room); {
-		case leads:
-			found = c.lead(f)
-		case f != nil:
-			found = c.follow(f)
-		default: // it cannot queue, but the answer may be there already
-			c.mayWait, c.seen = 0, &record{state: running}
-			found = c.lead(nil)
+	f, reports, isNew := c.flights.join(c.payload, room)
+	switch {
+	case f == nil: // it cannot queue, but the answer may be there already
+		c.mayWait, c.knowledge = 0, knowledge{seen: inFlightHere, awaited: inFlightHere}
+	case !isNew:
+		if found := c.follow(f, reports); found != (finding{}) {
+			return found
 		}
 	}
-	return found
+	return c.lead(f)
 }
 
-func (c *call) follow(f *flight) finding {
-	defer c.flights.leave(f)
-	if err := c.wait(f.landed, transport.Forever); err != nil {
-		c.seen = &record{state: running} // for all that it knows
+// follow waits for the lead of f. It keeps the lead unless what an earlier leader learnt settles the call.
+func (c *call) follow(f *flight, reports int) (found finding) {
+	if err := c.wait(f.lead, transport.Forever); err != nil {
+		c.flights.leave(f)
+		c.seen = inFlightHere
 		return finding{err: err}
 	}
-	if f.err != nil {
-		c.seen = cmp.Or(f.record, c.seen)
-		return finding{err: f.err}
+	last := c.flights.reportSince(f, reports)
+	if c.knowledge, found.err = last.knowledge, last.err; found.err == nil {
+		found = c.judge()
 	}
-	c.seen = f.record
-	return judge(c.seen, c.payload, c.repeatable)
+	if found != (finding{}) {
+		c.flights.handOn(f)
+	}
+	return found
 }
 
 // lead consults the store for a flight. The flight lands here, or else with the lease.
@@ -84,9 +90,9 @@ func (c *call) lead(f *flight) (found finding) {
 		case found.lease != nil:
 			found.lease.flight = f
 		case !c.endedBy(found.err) && (errors.Is(found.err, ErrStoreDown) || errors.Is(found.err, ErrBadRecord)):
-			c.flights.land(f, c.seen, found.err)
+			c.flights.land(f, report{c.knowledge, found.err})
 		default:
-			c.flights.land(f, c.seen, nil)
+			c.flights.land(f, report{knowledge: c.knowledge})
 		}
 	}()
 	c.chooseStore()
@@ -104,8 +110,6 @@ func (c *call) lead(f *flight) (found finding) {
 		}
 	}
 }
-
-func (c *call) seenRunning() bool { return c.seen != nil && c.seen.state == running }
 
 // chooseStore keeps a key that was claimed during an outage in the spare store, which alone knows of it.
 func (c *call) chooseStore() {
@@ -138,25 +142,31 @@ func (c *call) look() finding {
 	if err != nil {
 		return finding{err: c.loadError(err)}
 	}
+	if c.store != c.spare && c.seen == nil {
+		c.warnOfEviction(c.req)
+	}
 	known := held
 	if len(held) == 0 && c.store == c.spare {
 		known, _, _ = c.copies.Load(c.req.Context(), c.key)
 	}
-	c.seen = nil
+	var current *record
 	if len(known) > 0 {
 		c.storeWorks()
-		if c.seen, err = decodeRecord(known); err != nil {
+		if current, err = decodeRecord(known); err != nil {
 			return finding{err: err}
 		}
 	}
 	switch {
-	case !c.seenRunning():
-	case c.isVoid(c.seen):
-		c.seen = nil
-	case left <= c.seen.tail:
-		c.seen = c.seen.withoutAnswer()
+	case current == nil || current.state != running:
+	case c.isVoid(current):
+		current = nil
+	case left <= current.tail, current.payload != c.payload: // it has lapsed, or is no call to wait for
+		current = current.withoutAnswer()
 	}
-	if found := judge(c.seen, c.payload, c.repeatable); found != (finding{}) || c.seenRunning() {
+	if err := c.learn(current); err != nil {
+		return finding{err: c.loadError(err)}
+	}
+	if found := c.judge(); found != (finding{}) || c.seenRunning() {
 		return found
 	}
 	return c.claim(held)
@@ -186,7 +196,7 @@ func (c *call) storeWorks() {
 	}
 }
 
-// wait returns nil when ready is closed or d has passed, and an error if the call may wait no longer.
+// wait returns nil when ready yields or d has passed, and an error if the call may wait no longer.
 func (c *call) wait(ready <-chan struct{}, d time.Duration) error {
 	ctx, start := c.req.Context(), time.Now()
 	left := c.mayWait - start.Sub(c.began)

@@ -1,6 +1,7 @@
 package idem
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
 	"errors"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/steady/steady/internal/attempt"
 	"github.com/steady/steady/internal/layer"
+	"github.com/steady/steady/internal/signal"
 	"github.com/steady/steady/transport"
 )
 
@@ -19,12 +21,16 @@ type call struct {
 	req        *http.Request
 	key        string // in the store
 	payload    digest // covers the key too
-	repeatable bool
+	account    account
+	repeatable bool // by its method, or on the user's word
+	// byOwnKey is set if the request's own header made it a duplicate, so that the server would see the
+	// same key again. Any other header is no help: stripe-go gives each replica a different random key.
+	byOwnKey bool
 
 	store   Store
 	began   time.Time
 	mayWait time.Duration
-	seen    *record // the latest known for the key; nil if the key was free, or is not known
+	knowledge
 }
 
 func (d *Dedupe) newCall(req *http.Request, from source) (*call, error) {
@@ -48,8 +54,8 @@ func (d *Dedupe) newCall(req *http.Request, from source) (*call, error) {
 	return &call{
 		Dedupe: d, req: out,
 		key: hex.EncodeToString(key[:]), payload: hashOf("payload", name.raw(), whole.raw()),
-		repeatable: d.cfg.RepeatWrites || repeatsSafely(req, from),
-		store:      d.cfg.Store, began: time.Now(), mayWait: layer.MayWait(req.Context(), d.cfg.MaxWait),
+		account: d.accountOf(req), repeatable: d.cfg.RepeatWrites || repeatsWithoutKey(req), byOwnKey: from == ownHeader,
+		store: d.cfg.Store, began: time.Now(), mayWait: layer.MayWait(req.Context(), d.cfg.MaxWait),
 	}, nil
 }
 
@@ -66,12 +72,10 @@ func earlierVisits(req *http.Request, from source) (n int) {
 	return n
 }
 
-// repeatsSafely reports whether req may follow a duplicate that may have run. Its own header counts
-// only if that is what made them duplicates: stripe-go gives each replica a different random key.
-func repeatsSafely(req *http.Request, from source) bool {
+func repeatsWithoutKey(req *http.Request) bool {
 	bare := *req
 	bare.Header = nil
-	return from == ownHeader || transport.RepeatableOf(&bare) != transport.RepeatNever
+	return transport.RepeatableOf(&bare) != transport.RepeatNever
 }
 
 // send makes the upstream call, and sees that its lease ends in what the duplicates should be told.
@@ -90,7 +94,7 @@ func (c *call) send(next http.RoundTripper, l *lease) (*http.Response, error) {
 	case !outcome.MayHaveRun:
 		end = l.unused()
 		outcome.MayHaveRun = end != nil
-	case isAnswer(status) && !layer.IsLastResort(resp) && resp.ContentLength <= c.cfg.MaxAnswer:
+	case isAnswer(status) && !layer.IsLastResort(resp) && resp.ContentLength <= c.cfg.MaxAnswer && signal.Read(resp).Kind == signal.Final:
 		resp, recording = recordAnswer(resp, l), true
 	default:
 		end = l.inDoubt(status)
@@ -129,7 +133,9 @@ func (c *call) fail(err error) (*http.Response, error) {
 func (c *call) refusal(err error) *transport.Refusal {
 	refusal := &transport.Refusal{Layer: dedupeLayer, Key: transport.ByHost(c.req), Err: err}
 	if errors.Is(err, ErrInProgress) || errors.Is(err, ErrStoreDown) {
-		refusal.RetryAfter = time.Second
+		var full fullError
+		errors.As(err, &full)
+		refusal.RetryAfter = cmp.Or(full.wait, time.Second)
 	}
 	return refusal
 }

@@ -3,7 +3,9 @@ package idem
 import (
 	"cmp"
 	"net/http"
+	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/steady/steady/internal/check"
 	"github.com/steady/steady/internal/layer"
@@ -22,6 +24,9 @@ type Dedupe struct {
 	void      Store        // by holder, this process's leases that did nothing and could not be freed
 	storeDown atomic.Bool
 	flights   flights
+
+	created           time.Time
+	nextEvictionCheck atomic.Int64 // since created
 }
 
 // NewDedupe returns a layer in which writes with the same key share one upstream call. The first takes
@@ -38,6 +43,7 @@ func NewDedupe(cfg DedupeConfig) *Dedupe {
 		cfg.Store = NewMemoryStore(0)
 	}
 	d := &Dedupe{rules: newRules(cfg.Header, cfg.FromContent, cfg.Vary, cfg.MaxBody), cfg: cfg, void: NewMemoryStore(voidBytes)}
+	d.created, d.cfg.Ignore = time.Now(), slices.Clone(cfg.Ignore)
 	d.flights.byPayload = map[digest]*flight{}
 	if cfg.Outage == LocalOnly {
 		d.spare, d.copies = NewMemoryStore(0), NewMemoryStore(0)
@@ -79,17 +85,4 @@ func (d *deduping) RoundTrip(req *http.Request) (*http.Response, error) {
 		return c.fail(found.err)
 	}
 	return c.replay(found.record)
-}
-
-// noteStore tells observers when the store begins or ceases to fail.
-func (d *Dedupe) noteStore(req *http.Request, err error) {
-	down := err != nil
-	if d.storeDown.Swap(down) == down {
-		return
-	}
-	e := transport.Event{Kind: transport.EventStoreUp, Layer: dedupeLayer}
-	if down {
-		e.Kind, e.Err, e.Reason = transport.EventStoreDown, err, d.cfg.Outage.String()
-	}
-	transport.Emit(req, e)
 }

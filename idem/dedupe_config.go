@@ -1,6 +1,7 @@
 package idem
 
 import (
+	"slices"
 	"strconv"
 	"time"
 
@@ -40,7 +41,7 @@ func (o Outage) String() string {
 }
 
 // DedupeConfig says which calls are duplicates, and what becomes of them. Processes that share a
-// Store must agree on Header, FromContent, Vary and MaxBody.
+// Store must agree on Header, FromContent, Vary, Ignore and MaxBody.
 type DedupeConfig struct {
 	// Store holds leases and answers. The default is a [NewMemoryStore] of 64 MiB.
 	Store Store
@@ -70,9 +71,13 @@ type DedupeConfig struct {
 	// FromContent makes POSTs and PATCHes that have no operation id duplicates if they have the same
 	// URL and body. The layer is then also a cache of results.
 	FromContent bool
-	// Vary names further headers that must match for calls to share an answer, such as a credential
-	// that [transport.Credentials] does not know.
+	// Vary names further headers that tell accounts apart, such as a credential that
+	// [transport.Credentials] does not know. Calls that differ in one are not duplicates.
 	Vary []string
+	// Ignore names further headers that say nothing of who is calling. Trace ids, request ids, dates and
+	// the like are known already. A duplicate that differs in any other header might be another account's,
+	// so it gets [ErrOutcomeUnknown] in place of the answer.
+	Ignore []string
 	// MaxBody is how many bytes of a request body are held to hash it. The default is 4 MiB. A longer
 	// body is read through GetBody, or else refused with [ErrBodyTooLarge].
 	MaxBody int64
@@ -80,14 +85,14 @@ type DedupeConfig struct {
 
 // Validate names every bad field and its value.
 func (c DedupeConfig) Validate() error {
-	return check.Config("idem.DedupeConfig", append([]error{
+	return check.Config("idem.DedupeConfig", slices.Concat([]error{
 		checkDuration("TTL", c.TTL),
 		checkDuration("Lease", c.Lease),
 		check.NotNegative("MaxAnswer", c.MaxAnswer),
 		check.MaxWait(c.MaxWait),
 		check.NotNegative("MaxQueue", c.MaxQueue),
 		check.Field("Outage", int(c.Outage), c.Outage == RefuseAll || c.Outage == LocalOnly, "must be RefuseAll or LocalOnly"),
-	}, checkRules(c.Header, c.Vary, c.MaxBody)...)...)
+	}, checkRules(c.Header, c.Vary, c.MaxBody), checkNames("Ignore", c.Ignore))...)
 }
 
 func checkDuration(name string, d time.Duration) error {

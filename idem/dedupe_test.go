@@ -129,25 +129,34 @@ func TestWhatAFirstCallLeaves(t *testing.T) {
 			return resp, nil
 		}
 	}
+	graphQL := func(text string) reply {
+		return func() (*http.Response, error) {
+			resp := respond(http.StatusOK, strings.NewReader(text))
+			resp.Request = request(t.Context(), "POST", "https://api.example.com/graphql", "")
+			return resp, nil
+		}
+	}
 	long := func() io.Reader { return strings.NewReader(strings.Repeat("x", 101)) }
 	cut := func() io.Reader { return io.MultiReader(strings.NewReader("half"), iotest.ErrReader(errLost)) }
 	for name, c := range map[string]struct {
 		first reply
 		frees bool
 	}{
-		"400":               {status(400), true},
-		"429":               {status(429), true},
-		"503 with a wait":   {status(503, "Retry-After", "1"), true},
-		"local refusal":     {func() (*http.Response, error) { return nil, &transport.Refusal{Err: errLost} }, true},
-		"never connected":   {func() (*http.Response, error) { return transport.Outcome{Attempts: 4}.Record(nil, errLost) }, true},
-		"500":               {status(500), false},
-		"bare 503":          {status(503), false},
-		"101":               {status(101), false},
-		"lost reply":        {func() (*http.Response, error) { return nil, errLost }, false},
-		"cut body":          {body(cut, -1), false},
-		"short body":        {body(func() io.Reader { return strings.NewReader("half") }, 8), false},
-		"long body":         {body(long, -1), false},
-		"long, and says so": {body(long, 101), false},
+		"400":                    {status(400), true},
+		"429":                    {status(429), true},
+		"503 with a wait":        {status(503, "Retry-After", "1"), true},
+		"local refusal":          {func() (*http.Response, error) { return nil, &transport.Refusal{Err: errLost} }, true},
+		"never connected":        {func() (*http.Response, error) { return transport.Outcome{Attempts: 4}.Record(nil, errLost) }, true},
+		"500":                    {status(500), false},
+		"bare 503":               {status(503), false},
+		"101":                    {status(101), false},
+		"lost reply":             {func() (*http.Response, error) { return nil, errLost }, false},
+		"cut body":               {body(cut, -1), false},
+		"short body":             {body(func() io.Reader { return strings.NewReader("half") }, 8), false},
+		"long body":              {body(long, -1), false},
+		"long, and says so":      {body(long, 101), false},
+		"throttled 200":          {graphQL(`{"errors":[{"type":"RATE_LIMITED"}]}`), true},
+		"200 throttled part-way": {graphQL(`{"errors":[{"path":["second"],"extensions":{"code":"THROTTLED"}}],"data":null}`), false},
 		"429 after a doubt": {func() (*http.Response, error) {
 			return transport.Outcome{Attempts: 2, MayHaveRun: true}.Record(status(429)())
 		}, false},

@@ -5,7 +5,7 @@ import "errors"
 // The reasons for which a call is not sent. Each comes inside a [transport.Refusal].
 var (
 	// ErrOutcomeUnknown means that an earlier call with this key may have run, and left no answer
-	// to replay. Ask the server what happened before you try again under a new operation id.
+	// that this call may be given. Ask the server what happened before you try again under a new operation id.
 	ErrOutcomeUnknown = errors.New("an earlier call with this key may have run")
 	// ErrInProgress means that a call with this key is still running, and that this one cannot wait
 	// for it any longer. It is safe to come back with the same key.

@@ -2,62 +2,89 @@ package idem
 
 import "sync"
 
-// flight gathers a process's identical calls, so that only the one that leads it talks to the store.
+// flight queues a process's identical calls, so that only the one that leads it talks to the store.
+// The lead passes from call to call in order of arrival. So the end of a call wakes one waiter, and the
+// work is linear even if each in turn is declined.
 type flight struct {
-	payload   digest
-	followers int // guarded by the lock of flights
-	landed    chan struct{}
+	payload digest
+	lead    chan struct{} // holds a token while no call leads
 
-	// What the leader last learnt, for reading once the flight has landed.
-	record *record
-	err    error
+	// These are guarded by the lock of flights.
+	calls   int
+	report  report // the latest
+	reports int
+}
+
+// report is what a leader learnt, for the calls that were waiting meanwhile.
+type report struct {
+	knowledge
+	err error // a failure of the store
 }
 
 type flights struct {
 	mu        sync.Mutex
 	byPayload map[digest]*flight
-	followers int
+	calls     int
 }
 
-// join returns the flight for payload, and whether the caller is to lead it. A leader must land its
-// flight, and a follower must leave it. If the flight has no room, join returns nil.
-func (fs *flights) join(payload digest, room int) (f *flight, leads bool) {
+// join returns the flight for payload, and how many reports it has had. The caller leads it at once if
+// it is new, and otherwise on taking its token. If the flight has no room, join returns nil.
+func (fs *flights) join(payload digest, room int) (f *flight, reports int, isNew bool) {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
 	switch f = fs.byPayload[payload]; {
 	case f == nil:
-		f = &flight{payload: payload, landed: make(chan struct{})}
+		f, isNew = &flight{payload: payload, lead: make(chan struct{}, 1)}, true
 		fs.byPayload[payload] = f
-		return f, true
-	case f.followers >= room:
-		return nil, false
+	case f.calls > room:
+		return nil, 0, false
 	}
-	f.followers++
-	fs.followers++
-	return f, false
+	f.calls++
+	fs.calls++
+	return f, f.reports, isNew
 }
 
+// reportSince returns the latest report, unless the caller joined after it. A report of a running call
+// is never too old, since the store may have lost that call's record since.
+func (fs *flights) reportSince(f *flight, reports int) report {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	if f.reports == reports && f.report.awaited == nil {
+		return report{}
+	}
+	return f.report
+}
+
+// leave takes a call out of f.
 func (fs *flights) leave(f *flight) {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
-	f.followers--
-	fs.followers--
+	fs.calls--
+	if f.calls--; f.calls == 0 {
+		delete(fs.byPayload, f.payload)
+	}
 }
 
-// land ends f, which may be nil, and hands its followers what the leader learnt.
-func (fs *flights) land(f *flight, r *record, err error) {
+// handOn takes the leader out of f, and passes the lead to the next call.
+func (fs *flights) handOn(f *flight) {
+	fs.leave(f)
+	f.lead <- struct{}{}
+}
+
+// land is handOn for a leader that has consulted the store. f may be nil.
+func (fs *flights) land(f *flight, r report) {
 	if f == nil {
 		return
 	}
 	fs.mu.Lock()
-	defer fs.mu.Unlock()
-	delete(fs.byPayload, f.payload)
-	f.record, f.err = r, err
-	close(f.landed)
+	f.report = r
+	f.reports++
+	fs.mu.Unlock()
+	fs.handOn(f)
 }
 
 func (fs *flights) count() (flights, followers int) {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
-	return len(fs.byPayload), fs.followers
+	return len(fs.byPayload), fs.calls - len(fs.byPayload)
 }

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"sync/atomic"
 	"time"
-
-	"github.com/google/uuid"
 )
 
 const (
@@ -76,10 +74,10 @@ func (c *call) staysFor(written <-chan struct{}) bool {
 }
 
 func (c *call) writeClaim(old []byte) finding {
-	l := &lease{call: c, own: record{state: running, holder: uuid.New(), payload: c.payload, tail: c.cfg.TTL}}
+	l := &lease{call: c, own: record{state: running, holder: c.account.newHolder(), payload: c.payload, tail: c.cfg.TTL}}
 	l.stored = l.own.encode()
 	won, err := l.persist(func(ctx context.Context) (bool, error) {
-		return c.store.Swap(ctx, c.key, old, l.stored, c.cfg.Lease+c.cfg.TTL)
+		return l.swap(ctx, c.key, old, l.stored, c.cfg.Lease+c.cfg.TTL)
 	})
 	if err != nil && c.seen == nil && !errors.Is(err, errStoreFull) { // a claim on a doubt lapses into the same
 		l.withdraw()
@@ -98,7 +96,7 @@ func (l *lease) withdraw() {
 	l.markVoid()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(l.req.Context()), writeGrace)
 	defer cancel()
-	_, _ = l.store.Swap(ctx, l.key, l.stored, nil, 0)
+	_, _ = l.release(ctx)
 }
 
 // markVoid notes that the lease's record, if the store has it, stands for a call that did nothing.
@@ -132,11 +130,19 @@ func (l *lease) renew(ctx context.Context) {
 
 // replace writes next over the lease's own record, or in its place if the store has lost it.
 func (l *lease) replace(ctx context.Context, next []byte, ttl time.Duration) (bool, error) {
-	swapped, err := l.store.Swap(ctx, l.key, l.stored, next, ttl)
-	if swapped || err != nil || len(next) == 0 {
+	if len(next) == 0 {
+		return l.release(ctx)
+	}
+	swapped, err := l.swap(ctx, l.key, l.stored, next, ttl)
+	if swapped || err != nil {
 		return swapped, err
 	}
-	return l.store.Swap(ctx, l.key, nil, next, ttl)
+	return l.swap(ctx, l.key, nil, next, ttl)
+}
+
+func (l *lease) swap(ctx context.Context, key string, old, next []byte, ttl time.Duration) (_ bool, err error) {
+	defer recoverAs(&err, "the store")
+	return l.store.Swap(ctx, key, old, next, ttl)
 }
 
 func (l *lease) inDoubt(status int) *record {
@@ -145,10 +151,11 @@ func (l *lease) inDoubt(status int) *record {
 	return r
 }
 
-// unused is how a lease ends whose call did nothing: the key is free, or in the doubt that it took over.
+// unused is how a lease ends whose call did nothing: the key is free, or has the doubt or the other
+// account's answer that the lease took over.
 func (l *lease) unused() *record {
-	if l.seen == nil {
-		return nil
+	if l.seen == nil || l.seen.state == answered {
+		return l.seen
 	}
 	return l.inDoubt(l.seen.status)
 }
@@ -164,7 +171,7 @@ func (l *lease) end(r *record) {
 
 func (l *lease) writeEnd(r *record) {
 	defer close(l.ended)
-	defer l.flights.land(l.flight, r, nil)
+	defer l.flights.land(l.flight, report{knowledge: knowledge{seen: r}})
 	l.stopRenewing()
 	<-l.renewing
 	var next []byte

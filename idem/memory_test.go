@@ -1,6 +1,7 @@
 package idem_test
 
 import (
+	"errors"
 	"net/http"
 	"runtime"
 	"strconv"
@@ -44,7 +45,7 @@ func TestStoreFullOfDoubtsRefusesUntilTheyExpire(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		layer := idem.NewDedupe(idem.DedupeConfig{Store: idem.NewMemoryStore(4 << 10)})
 		lossy := layer.Wrap(transport.RoundTripperFunc(func(*http.Request) (*http.Response, error) { return nil, errLost }))
-		for i := range 20 {
+		for i := range 100 {
 			do(lossy, order(t.Context(), strconv.Itoa(i)))
 		}
 		rt := layer.Wrap(new(upstream))
@@ -53,6 +54,43 @@ func TestStoreFullOfDoubtsRefusesUntilTheyExpire(t *testing.T) {
 		}
 		do(rt, order(t.Context(), "0")).wantErr(t, idem.ErrOutcomeUnknown, true)
 		time.Sleep(time.Hour)
+		do(rt, order(t.Context(), "new")).want(t, "answer 1")
+	})
+}
+
+func TestASpellOfErrorsDoesNotFillTheMemoryStore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		// 35% of 500 orders a second for an hour, at a hundredth of that rate and of the default size.
+		const doubts = 175 * 3600 / 100
+		layer := idem.NewDedupe(idem.DedupeConfig{Store: idem.NewMemoryStore(64 << 20 / 100)})
+		failing := layer.Wrap(transport.RoundTripperFunc(func(*http.Request) (*http.Response, error) {
+			return respond(http.StatusInternalServerError, http.NoBody), nil
+		}))
+		for i := range doubts {
+			do(failing, order(t.Context(), strconv.Itoa(i))).want(t, "")
+		}
+		rt := layer.Wrap(new(upstream))
+		do(rt, order(t.Context(), "new")).want(t, "answer 1")
+		for i := 0; i < doubts; i += 100 {
+			if err := do(rt, order(t.Context(), strconv.Itoa(i))).wantErr(t, idem.ErrOutcomeUnknown, true).err; !strings.Contains(err.Error(), "status 500") {
+				t.Fatal(err)
+			}
+		}
+	})
+}
+
+func TestAFullMemoryStoreSaysWhenItWillHaveRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		layer := idem.NewDedupe(idem.DedupeConfig{Store: idem.NewMemoryStore(4 << 10)})
+		lossy := layer.Wrap(transport.RoundTripperFunc(func(*http.Request) (*http.Response, error) { return nil, errLost }))
+		var refusal *transport.Refusal
+		for i := 0; !errors.As(do(lossy, order(t.Context(), strconv.Itoa(i))).err, &refusal); i++ {
+			time.Sleep(10 * time.Second)
+		}
+		rt := layer.Wrap(new(upstream))
+		time.Sleep(refusal.RetryAfter - time.Millisecond)
+		do(rt, order(t.Context(), "new")).wantErr(t, idem.ErrStoreDown, false)
+		time.Sleep(time.Millisecond)
 		do(rt, order(t.Context(), "new")).want(t, "answer 1")
 	})
 }
@@ -67,7 +105,13 @@ func TestAnswerLargerThanTheStoreEvictsNothing(t *testing.T) {
 }
 
 func TestMemoryStoreKeepsToItsBytes(t *testing.T) {
-	const limit = 2 << 20
+	lossy := transport.RoundTripperFunc(func(*http.Request) (*http.Response, error) { return nil, errLost })
+	t.Run("answers", func(t *testing.T) { keepsToItsBytes(t, answersOf(1000), nil) })
+	t.Run("doubts", func(t *testing.T) { keepsToItsBytes(t, lossy, errLost) })
+}
+
+func keepsToItsBytes(t *testing.T, next http.RoundTripper, want error) {
+	const limit = 1 << 20
 	heap := func() int64 {
 		var stats runtime.MemStats
 		runtime.GC()
@@ -76,9 +120,9 @@ func TestMemoryStoreKeepsToItsBytes(t *testing.T) {
 		return int64(stats.HeapAlloc)
 	}
 	before := heap()
-	rt := idem.NewDedupe(idem.DedupeConfig{Store: idem.NewMemoryStore(limit)}).Wrap(answersOf(1000))
-	for i := range 12_000 {
-		if r := do(rt, order(t.Context(), strconv.Itoa(i))); r.err != nil {
+	rt := idem.NewDedupe(idem.DedupeConfig{Store: idem.NewMemoryStore(limit)}).Wrap(next)
+	for i := range limit / 110 {
+		if r := do(rt, order(t.Context(), strconv.Itoa(i))); !errors.Is(r.err, want) {
 			t.Fatal(r.err)
 		}
 	}

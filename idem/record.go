@@ -25,7 +25,7 @@ const (
 // record is what is stored for one key. It is not changed once it is shared.
 type record struct {
 	state   state
-	holder  [16]byte // random for each lease, so that no holder's records equal another's
+	holder  [16]byte // differs for each lease, so that no holder's records equal another's; see account
 	payload digest
 	// tail is how long a running record outlives its lease. The lease has lapsed once the store has
 	// no more than this left, so that no process's own clock matters.

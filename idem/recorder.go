@@ -72,7 +72,7 @@ func (r *recorder) fill(answer *record) {
 	)
 	for err == nil && size <= limit {
 		var n int
-		n, err = r.upstream.Body.Read(chunk)
+		n, err = r.readUpstream(chunk)
 		size += int64(n)
 		r.update(func() { r.data = append(r.data, chunk[:n]...) })
 	}
@@ -84,6 +84,11 @@ func (r *recorder) fill(answer *record) {
 		r.lease.end(answer.withoutAnswer())
 	}
 	r.update(func() { r.filling, r.err = false, err })
+}
+
+func (r *recorder) readUpstream(into []byte) (_ int, err error) {
+	defer recoverAs(&err, "reading the response body")
+	return r.upstream.Body.Read(into)
 }
 
 // isWhole takes neither an error that wraps EOF, nor a context's cause, for the end of the body.

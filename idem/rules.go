@@ -43,14 +43,18 @@ func newRules(header string, fromContent bool, vary []string, maxBody int64) rul
 
 var headerName = regexp.MustCompile("^[-!#$%&'*+.^_`|~0-9A-Za-z]+$")
 
+const headerRule = "must be a header name"
+
 func checkRules(header string, vary []string, maxBody int64) []error {
-	const rule = "must be a header name"
-	results := []error{
-		check.Field("Header", fmt.Sprintf("%q", header), header == "" || headerName.MatchString(header), rule),
+	return append([]error{
+		check.Field("Header", fmt.Sprintf("%q", header), header == "" || headerName.MatchString(header), headerRule),
 		check.NotNegative("MaxBody", maxBody),
-	}
-	for i, name := range vary {
-		results = append(results, check.Field(fmt.Sprintf("Vary[%d]", i), fmt.Sprintf("%q", name), headerName.MatchString(name), rule))
+	}, checkNames("Vary", vary)...)
+}
+
+func checkNames(field string, names []string) (results []error) {
+	for i, name := range names {
+		results = append(results, check.Field(fmt.Sprintf("%s[%d]", field, i), fmt.Sprintf("%q", name), headerName.MatchString(name), headerRule))
 	}
 	return results
 }

@@ -51,6 +51,8 @@ func describe(ctx context.Context, e *transport.Event) (slog.Level, string) {
 		return slog.LevelError, "steady: store is down"
 	case transport.EventStoreUp:
 		return slog.LevelInfo, "steady: store is up"
+	case transport.EventStoreEvicts:
+		return slog.LevelWarn, "steady: store evicts records"
 	}
 	return slog.LevelDebug, "steady: event"
 }

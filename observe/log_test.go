@@ -77,7 +77,7 @@ func TestLevels(t *testing.T) {
 			"warn": {
 				{Kind: call, Status: 429}, {Kind: call, Status: 500}, {Kind: call, Err: context.DeadlineExceeded}, {Kind: transport.EventRefusal},
 				{Kind: transport.EventBreaker, Reason: "open"}, {Kind: transport.EventFallback, Status: 401, Reason: "unauthorized"},
-				{Kind: transport.EventFallback, Key: fallback.LastResort, Reason: "answered"},
+				{Kind: transport.EventFallback, Key: fallback.LastResort, Reason: "answered"}, {Kind: transport.EventStoreEvicts},
 			},
 			"error": {{Kind: transport.EventStoreDown}},
 		} {

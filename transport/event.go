@@ -40,6 +40,9 @@ const (
 	EventStoreDown EventKind = "store_down"
 	// EventStoreUp is a shared store working again.
 	EventStoreUp EventKind = "store_up"
+	// EventStoreEvicts warns, once, that a shared store drops records when it is full, so that duplicates
+	// may be sent. Reason is the server's policy, such as "allkeys-lru".
+	EventStoreEvicts EventKind = "store_evicts"
 )
 
 // Event is one thing that a layer did. It holds no path, query, credential or body. Err is the
