@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"sync/atomic"
 	"time"
 
 	"github.com/steady/steady/internal/admit"
@@ -19,7 +18,7 @@ type fleet struct {
 	store    Store
 	outage   Outage
 	replicas int // as configured
-	counted  atomic.Int64
+	counted  replicaCount
 	health   health
 	layer    *admit.Layer
 	callers  *keyed.Map[*caller]
@@ -43,7 +42,7 @@ func (f *fleet) take(req *http.Request, c *caller, claim Claim) (Grant, error) {
 		return Grant{}, err
 	}
 	if grant.Replicas > 0 {
-		f.counted.Store(int64(grant.Replicas))
+		f.counted.note(grant.Replicas)
 	}
 	f.hearPause(req, c, asked, min(grant.Pause, maxPause))
 	return grant, nil
@@ -69,7 +68,7 @@ func (f *fleet) sharers() float64 {
 	if f.replicas > 0 {
 		return float64(f.replicas)
 	}
-	return float64(max(1, f.counted.Load()))
+	return float64(max(1, f.counted.believed.Load()))
 }
 
 // describe completes the states of the buckets, and adds the pauses in force.

@@ -14,6 +14,9 @@ const (
 	probeInterval = time.Second
 	// maxSilence is how long a store may go without answering calls that end before its own timeout.
 	maxSilence = 250 * time.Millisecond
+	// shrinkDelay is how long the store must keep counting fewer replicas before that is believed. It is
+	// the time in which a replica has to use the store to be counted.
+	shrinkDelay = 15 * time.Second
 )
 
 // health is whether a store works. While it does not, only one call in each probeInterval waits for it.
@@ -74,4 +77,28 @@ func (h *health) refusal(key string) *transport.Refusal {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return &transport.Refusal{Layer: rateLayer, Key: key, RetryAfter: probeInterval, Err: fmt.Errorf("%w: %s", ErrStoreDown, h.cause.Error())}
+}
+
+// replicaCount is the size of the fleet, for dividing the rate in an outage. It rises at once and falls
+// slowly, because a store that has lost its data counts only the replicas that have used it since.
+type replicaCount struct {
+	believed atomic.Int64
+
+	mu       sync.Mutex
+	noted    time.Time
+	lowerFor time.Duration // for which every count has been below believed
+	highest  int           // of those counts
+}
+
+func (r *replicaCount) note(count int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	now := time.Now()
+	// A long gap is no evidence: the store may have been down for all of it.
+	r.lowerFor += min(now.Sub(r.noted), time.Second)
+	r.noted, r.highest = now, max(r.highest, count)
+	if int64(count) >= r.believed.Load() || r.lowerFor >= shrinkDelay {
+		r.believed.Store(int64(r.highest))
+		r.lowerFor, r.highest = 0, 0
+	}
 }

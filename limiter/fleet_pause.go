@@ -35,7 +35,7 @@ func (f *fleet) callerOf(req *http.Request) (c *caller, entry *keyed.Entry[*call
 		c = f.newCaller(key)
 	}
 	if c.queue.Key == "" {
-		c.queue.Key = keyed.Shorten(keyed.Key{Name: transport.ByCredential(req), Scope: key.Scope}.String())
+		c.queue.Key = keyed.Shorten(keyed.Key{Name: keyed.SharedCredential(req), Scope: key.Scope}.String())
 	}
 	return c, entry
 }

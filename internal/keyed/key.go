@@ -4,10 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"hash/maphash"
-	"net/http"
 	"strings"
-
-	"github.com/steady/steady/transport"
 )
 
 // Key names one entry. It is a struct so that looking up a call's entry builds no string.
@@ -29,15 +26,6 @@ var seed = maphash.MakeSeed()
 
 func (k Key) hash() uint64 {
 	return maphash.String(seed, k.Name)*31 + maphash.String(seed, k.Scope) + k.Credential
-}
-
-// Credential is a quick hash of the credentials of req, for keys that stay in this process.
-func Credential(req *http.Request) uint64 {
-	var sum uint64
-	for _, value := range transport.Credentials(req) {
-		sum = sum*31 + maphash.String(seed, value)
-	}
-	return sum
 }
 
 const maxName = 200
