@@ -39,7 +39,12 @@ func (l *Layer) Wrap(next http.RoundTripper) http.RoundTripper {
 func (p *point) RoundTrip(req *http.Request) (*http.Response, error) {
 	c := newCall(p, req)
 	defer c.finish()
-	if err := c.admit(); err != nil {
+	return c.proceed(c.admit())
+}
+
+// proceed sends the attempt, or ends it with the error that kept it from being admitted.
+func (c *Call) proceed(err error) (*http.Response, error) {
+	if err != nil {
 		if refusal := (*transport.Refusal)(nil); errors.As(err, &refusal) {
 			return layer.Refuse(c.Req, refusal)
 		}

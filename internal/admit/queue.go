@@ -11,6 +11,7 @@ type Queue struct {
 	Key   string // as refusals and events show it
 
 	waitList *waitList // nil while no waiter needs the constraint
+	watches  map[*Watch]struct{}
 	fetching bool
 }
 
@@ -57,6 +58,9 @@ func (q *Queue) Cost() (sum float64) {
 // Wake has the constraint asked again when the lock is released. Call it after any change that may shorten
 // a wait.
 func (q *Queue) Wake() {
+	if q.watches != nil {
+		q.endWatches()
+	}
 	if l := q.waitList; l != nil && !l.woken {
 		s := q.Layer.own.current()
 		l.woken, s.woken = true, append(s.woken, q)
@@ -67,6 +71,7 @@ func (q *Queue) Wake() {
 // longer be served in time. It visits them all, so it is for rare changes.
 func (q *Queue) Review() {
 	if q.waitList == nil {
+		q.Wake() // for its watches
 		return
 	}
 	now := time.Now()
