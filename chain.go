@@ -17,6 +17,7 @@ import (
 
 	"github.com/steady/steady/internal/admit"
 	"github.com/steady/steady/internal/attempt"
+	"github.com/steady/steady/internal/layer"
 	"github.com/steady/steady/transport"
 )
 
@@ -33,5 +34,5 @@ func Chain(base http.RoundTripper, layers ...transport.Middleware) http.RoundTri
 	if i := slices.IndexFunc(layers, func(l transport.Middleware) bool { return l == nil }); i >= 0 {
 		panic(fmt.Errorf("steady.Chain: layer %d is nil", i))
 	}
-	return admit.Chain(attempt.Guard(base), layers)
+	return &outermost{layer.Over(admit.Chain(attempt.Guard(base), layers))}
 }

@@ -53,7 +53,10 @@ type Config struct {
 	// ArrivalOrder makes the limiters serve the calls of each priority strictly in order of arrival. By
 	// default tenants get fair shares, and under lasting overload the newest call goes first.
 	ArrivalOrder bool
-	// PerAttempt layers run just before each request is sent: signing, tracing, metering.
+	// Classify gives your own verdict on an answer, which all the layers above obey.
+	Classify Classifier
+	// PerAttempt layers run just before each request is sent: signing, tracing, metering. They also run
+	// for a redirect to another host, so add credentials with Authorize.
 	PerAttempt []transport.Middleware
 }
 
@@ -131,6 +134,9 @@ func New(cfg Config) *Stack {
 		s.add(s.concurrency)
 	}
 	s.add(s.adaptive)
+	if cfg.Classify != nil {
+		s.add(cfg.Classify)
+	}
 	s.add(cfg.PerAttempt...)
 	s.addTimeout(transport.TimeoutConfig{Attempt: cfg.Timeout.Attempt, Idle: cfg.Timeout.Idle})
 	s.chain = layer.Over(Chain(cfg.Base, s.layers...))

@@ -59,6 +59,20 @@ var layers = map[string]func() transport.Middleware{
 	"limiter":     func() transport.Middleware { return limiter.New(limiter.Config{Rate: 5, Burst: 1}) },
 	"concurrency": func() transport.Middleware { return limiter.NewConcurrency(limiter.ConcurrencyConfig{MaxInFlight: 1}) },
 	"adaptive":    func() transport.Middleware { return limiter.NewAdaptive(limiter.AdaptiveConfig{}) },
+	"classifier": func() transport.Middleware {
+		return steady.Classifier(func(resp *http.Response, _ func() []byte) steady.Verdict {
+			if resp.StatusCode == http.StatusBadRequest {
+				return steady.Verdict{Kind: steady.Final}
+			}
+			return steady.Verdict{}
+		})
+	},
+	"authorize": func() transport.Middleware {
+		return steady.Authorize("http://provider.test", func(req *http.Request) error {
+			req.Header.Set("X-Signature", "signed")
+			return nil
+		})
+	},
 	"foreign": func() transport.Middleware {
 		return transport.MiddlewareFunc(func(next http.RoundTripper) http.RoundTripper { return transport.RoundTripperFunc(next.RoundTrip) })
 	},

@@ -32,6 +32,9 @@ func (r result) isLocal() bool { return r.err != nil && r.Attempts == 0 }
 func (r result) then(later result, req *http.Request) result {
 	outcome := r.plus(later)
 	switch {
+	case r.MayHaveRun && layer.Status(r.resp) != http.StatusConflict && mayBeOwnConflict(req, later.resp):
+		// A 409 that was kept came before any doubt of this call's own.
+		r = later.asOwnConflict(r.err)
 	case later.err == nil, req.Context().Err() != nil && !isRefusal(later.err):
 		r = later
 	case later.isLocal():

@@ -35,9 +35,22 @@ func Send(next http.RoundTripper, req *http.Request) (*http.Response, error) {
 		return resp, nil
 	case leavesDoubt(req, resp, v),
 		w.wasResent() && transport.RepeatableOf(req) == transport.RepeatAtOrigin && transport.OutcomeOf(resp, nil).Attempts == 1:
-		return inDoubt(resp, nil)
+		return inDoubt(resp)
 	case v.Effect == signal.NotRun, resp.StatusCode == http.StatusRequestTimeout && w.wasCutShort():
 		return asRefused(resp).Record(resp, nil)
+	}
+	return resp, nil
+}
+
+// Settle is next.RoundTrip(req) for the top of a chain, which may have no layer that calls Send. It
+// gathers no proof, but it sees that a 4xx which leaves doubt is not taken for proof.
+func Settle(next http.RoundTripper, req *http.Request) (*http.Response, error) {
+	resp, err := next.RoundTrip(req)
+	if err != nil || resp == nil || resp.StatusCode < http.StatusBadRequest || layer.IsRead(req) || transport.OutcomeOf(resp, nil).MayHaveRun {
+		return resp, err
+	}
+	if leavesDoubt(req, resp, signal.Read(resp)) {
+		return inDoubt(resp)
 	}
 	return resp, nil
 }
@@ -51,8 +64,8 @@ func leavesDoubt(req *http.Request, resp *http.Response, v signal.Verdict) bool 
 }
 
 // inDoubt records that a call may have run.
-func inDoubt(resp *http.Response, err error) (*http.Response, error) {
-	return transport.Outcome{Attempts: transport.OutcomeOf(resp, err).Attempts, MayHaveRun: true}.Record(resp, err)
+func inDoubt(resp *http.Response) (*http.Response, error) {
+	return transport.Outcome{Attempts: transport.OutcomeOf(resp, nil).Attempts, MayHaveRun: true}.Record(resp, nil)
 }
 
 // asRefused is the outcome that resp would have with a status that proves a refusal. It keeps the doubt

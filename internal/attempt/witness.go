@@ -38,7 +38,10 @@ func newWitness(req *http.Request) *witness {
 	} else {
 		w.trace.WroteRequest = w.wrote
 	}
-	w.Context = httptrace.WithClientTrace(req.Context(), &w.trace)
+	w.Context = req.Context()
+	if httptrace.ContextClientTrace(w.Context) != nil {
+		w.Context = httptrace.WithClientTrace(w.Context, &w.trace) // which makes w.trace call the caller's hooks too
+	}
 	w.req = *req.WithContext(w)
 	return w
 }
@@ -70,9 +73,29 @@ func (w *witness) wasCutShort() bool {
 
 type witnessKey struct{}
 
+// traceKey is httptrace's context key. A witness that answers for it saves each write an allocation.
+var traceKey = func() any {
+	spy := &keySpy{Context: context.Background()}
+	httptrace.ContextClientTrace(spy)
+	return spy.key
+}()
+
+type keySpy struct {
+	context.Context
+	key any
+}
+
+func (s *keySpy) Value(key any) any {
+	s.key = key
+	return nil
+}
+
 func (w *witness) Value(key any) any {
-	if key == (witnessKey{}) {
+	switch key {
+	case witnessKey{}:
 		return w
+	case traceKey:
+		return &w.trace
 	}
 	return w.Context.Value(key)
 }

@@ -50,9 +50,10 @@ func (fs fields) get(path string) string {
 	return ""
 }
 
-func peekFields(resp *http.Response) fields {
+// Body returns the start of resp's body, inflated if need be, and leaves it to be read.
+func Body(resp *http.Response) []byte {
 	start, _ := respbody.Peek(resp)
-	return parseFields(inflate(start, resp.Header.Get("Content-Encoding"), maxInflated))
+	return inflate(start, resp.Header.Get("Content-Encoding"), maxInflated)
 }
 
 // inflate undoes the gzip that a caller asked for, as far as data goes.

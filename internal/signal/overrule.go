@@ -1,6 +1,7 @@
 package signal
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"sync/atomic"
@@ -21,15 +22,31 @@ type ruling struct {
 	req  *http.Request
 }
 
-// Overrule makes v the result of every later Read of resp.
+// Overrule makes v the result of every later Read of resp. Where v is silent on the wait or the effect,
+// the answer's own word stands, and so does its word that the request may have run.
 func Overrule(resp *http.Response, v Verdict) {
+	own := Read(resp)
+	if v.Effect == ByStatus || own.Effect == MayHaveRun {
+		v.Effect = own.Effect
+	}
+	a := answer{status: resp.StatusCode, header: resp.Header}
+	if v.Kind != Final && v.Wait <= 0 {
+		stated, _ := headerWait(a.header)
+		if v.Wait = cmp.Or(own.Wait, stated); v.Wait == 0 && v.Kind == Throttled {
+			v.Wait = a.impliedWait()
+		}
+	}
+	v.Wait = min(v.Wait, MaxWait)
+	attach(resp, a.settle(v))
+}
+
+func attach(resp *http.Response, v Verdict) {
 	anyOverruled.Store(true)
 	outcome := transport.OutcomeOf(resp, nil)
 	req := resp.Request
 	if req == nil {
 		req = new(http.Request)
 	}
-	v.Wait = min(max(0, v.Wait), MaxWait)
 	r := &ruling{Verdict: v, resp: resp}
 	resp.Request = req.WithContext(context.WithValue(req.Context(), rulingKey{}, r))
 	_, _ = outcome.Record(resp, nil) //nolint:bodyclose // it returns resp

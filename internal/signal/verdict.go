@@ -97,7 +97,7 @@ func Read(resp *http.Response) Verdict {
 func readFailure(resp *http.Response) Verdict {
 	a := answer{status: resp.StatusCode, header: resp.Header}
 	if bodyMatters(a.status) {
-		a.fields = peekFields(resp)
+		a.fields = parseFields(Body(resp))
 	}
 	return a.verdict()
 }

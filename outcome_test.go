@@ -1,0 +1,249 @@
+package steady_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httptrace"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/steady/steady"
+	kit "github.com/steady/steady/internal/testkit"
+	"github.com/steady/steady/retry"
+	"github.com/steady/steady/transport"
+)
+
+const ordersURL = "http://api.test/orders"
+
+func newOrder(ctx context.Context, method string, header ...string) *http.Request {
+	return kit.Request(ctx, method, ordersURL, strings.NewReader("order"), header...)
+}
+
+// overBothProtocols runs test against handler on loopback, with a stack that retries at once.
+func overBothProtocols(t *testing.T, handler func() http.HandlerFunc, test func(t *testing.T, stack http.RoundTripper, url string)) {
+	for name, http2 := range map[string]bool{"HTTP1": false, "HTTP2": true} {
+		t.Run(name, func(t *testing.T) {
+			server := httptest.NewUnstartedServer(handler())
+			server.EnableHTTP2 = http2
+			server.StartTLS()
+			defer server.Close()
+			test(t, steady.New(steady.Config{Base: server.Client().Transport, Retry: retry.Config{MinBackoff: time.Millisecond}}), server.URL)
+		})
+	}
+}
+
+func TestA408AfterAWholeRequestIsNoProof(t *testing.T) {
+	overBothProtocols(t, func() http.HandlerFunc {
+		return func(w http.ResponseWriter, r *http.Request) {
+			_, _ = io.Copy(io.Discard, r.Body)
+			w.WriteHeader(http.StatusRequestTimeout)
+		}
+	}, func(t *testing.T, stack http.RoundTripper, url string) {
+		for _, size := range []int{0, 5, 1 << 20} {
+			var wrote atomic.Bool
+			ctx := httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{WroteHeaders: func() { wrote.Store(true) }})
+			r := kit.Do(stack, kit.Request(ctx, "POST", url, strings.NewReader(strings.Repeat("x", size))))
+			if r.Status != 408 || r.Outcome != (transport.Outcome{Attempts: 1, MayHaveRun: true}) || !wrote.Load() {
+				t.Errorf("%d bytes: got %+v; the caller's own trace ran: %v", size, r, wrote.Load())
+			}
+		}
+	})
+}
+
+func TestA408BeforeTheRequestsEndIsProof(t *testing.T) {
+	overBothProtocols(t, func() http.HandlerFunc {
+		var arrivals atomic.Int32
+		return func(w http.ResponseWriter, r *http.Request) {
+			if arrivals.Add(1) == 1 {
+				w.Header().Set("Connection", "close")
+				w.WriteHeader(http.StatusRequestTimeout)
+				return
+			}
+			_, _ = io.Copy(w, r.Body)
+		}
+	}, func(t *testing.T, stack http.RoundTripper, url string) {
+		stalled, source := io.Pipe()
+		defer source.Close()
+		go func() { _, _ = io.WriteString(source, "or") }()
+		req := kit.Request(t.Context(), "POST", url, stalled)
+		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(strings.NewReader("order")), nil }
+		kit.Do(stack, req).Want(t, 200, "order")
+	})
+}
+
+func TestA4xxThatLeavesDoubt(t *testing.T) {
+	key := []string{"Idempotency-Key", "k"}
+	adyen := kit.Answer(422, `{"errorCode":"704"}`, "Transient-Error", "true")
+	for name, c := range map[string]struct {
+		answer   kit.Step
+		header   []string
+		attempts int
+	}{
+		"Elasticsearch's 429": {kit.Answer(429, `{"updated":3000,"failures":[{}]}`), nil, 1},
+		"Elasticsearch's 409": {kit.Answer(409, `{"deleted":7,"failures":[{}]}`), nil, 1},
+		"Adyen's 422":         {adyen, key, 4},
+		"Adyen's, no key":     {adyen, nil, 1},
+		"a keyed 409":         {kit.Answer(409, ""), key, 4},
+		"a proxy's 499":       {kit.Answer(499, ""), nil, 1},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			for attempts, cfg := range []retry.Config{{Disabled: true}, {}} {
+				want := transport.Outcome{Attempts: max(1, attempts*c.attempts), MayHaveRun: true}
+				r := kit.Do(steady.New(steady.Config{Base: kit.Play(c.answer), Retry: cfg}), newOrder(t.Context(), "POST", c.header...))
+				if r.Err != nil || r.Outcome != want {
+					t.Errorf("%s, retry disabled %v: got %+v, want %+v", name, cfg.Disabled, r, want)
+				}
+			}
+		})
+	}
+}
+
+func TestAConflictWithTheCallsOwnAttempt(t *testing.T) {
+	lost, conflict, key := kit.Lost(io.EOF), kit.Answer(409, "stale"), []string{"Idempotency-Key", "k"}
+	for name, c := range map[string]struct {
+		method string
+		header []string
+		steps  []kit.Step
+		status int // 0 for ErrOwnConflict
+	}{
+		"409 after a lost reply":  {"PUT", nil, []kit.Step{lost, conflict}, 0},
+		"412 after a 504":         {"PUT", nil, []kit.Step{kit.Answer(504, ""), kit.Answer(412, "")}, 0},
+		"with a 429 between":      {"DELETE", nil, []kit.Step{lost, kit.Answer(429, ""), conflict}, 0},
+		"a keyed PATCH":           {"PATCH", key, []kit.Step{lost, conflict}, 0},
+		"a keyed POST's 412":      {"POST", key, []kit.Step{lost, kit.Answer(412, "")}, 0},
+		"a keyed PUT that clears": {"PUT", key, []kit.Step{lost, conflict, healthy}, 200},
+		"a keyed POST's 409":      {"POST", key, []kit.Step{lost, conflict}, 409},
+		"a replayed conflict":     {"PUT", key, []kit.Step{lost, kit.Answer(412, "", "Idempotent-Replayed", "true")}, 412},
+		"a first attempt's":       {"PUT", nil, []kit.Step{conflict}, 409},
+		"a keyed first attempt's": {"PUT", key, []kit.Step{conflict}, 409},
+		"after a refusal":         {"PUT", nil, []kit.Step{kit.Answer(429, ""), conflict}, 409},
+		"a read's":                {"GET", nil, []kit.Step{lost, conflict}, 409},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			r := kit.Do(steady.New(steady.Config{Base: kit.Play(c.steps...)}), newOrder(t.Context(), c.method, c.header...))
+			if r.Status != c.status || c.status == 0 && !(errors.Is(r.Err, retry.ErrOwnConflict) && r.MayHaveRun) {
+				t.Errorf("%s: got %+v, want status %d", name, r, c.status)
+			}
+		})
+	}
+}
+
+// The loop is client-go's RetryOnConflict: read, change, write, and begin again on a conflict.
+func TestAReadModifyWriteLoopAppliesItsChangeOnce(t *testing.T) {
+	for name, wrap := range map[string]func(http.RoundTripper) http.RoundTripper{
+		"plain":  func(base http.RoundTripper) http.RoundTripper { return base },
+		"steady": func(base http.RoundTripper) http.RoundTripper { return steady.New(steady.Config{Base: base}) },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			stored := "0"
+			rt := wrap(kit.Play(func(req *http.Request) (*http.Response, error) {
+				switch {
+				case req.Method == http.MethodGet:
+				case req.Header.Get("If-Match") != stored:
+					return kit.Answer(409, "")(req)
+				case stored == "0":
+					stored += "+1"
+					return kit.Lost(io.EOF)(req)
+				default:
+					stored += "+1"
+				}
+				return kit.Answer(200, stored)(req)
+			}))
+			r := kit.Result{Status: 409}
+			for r.Status == 409 {
+				r = kit.Do(rt, newOrder(t.Context(), "PUT", "If-Match", kit.Get(t.Context(), rt, ordersURL).Body))
+			}
+			if stored != "0+1" || !errors.Is(r.Err, io.EOF) {
+				t.Errorf("%s: stored %s, with error %v", name, stored, r.Err)
+			}
+		})
+	}
+}
+
+func TestAnOutermostLayerThatRefusesTheHopAfterAWrite(t *testing.T) {
+	noReads := transport.MiddlewareFunc(func(next http.RoundTripper) http.RoundTripper {
+		return transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
+			if req.Method == http.MethodGet {
+				return nil, &transport.Refusal{Layer: "mine", Err: errors.New("closed")}
+			}
+			return next.RoundTrip(req)
+		})
+	})
+	client := &http.Client{Transport: steady.Chain(kit.Play(kit.Answer(303, "", "Location", "/done")), noReads, retry.New(retry.Config{}))}
+	ctx, outcome := steady.TrackOutcome(t.Context())
+	resp, err := client.Do(newOrder(ctx, "POST")) //nolint:bodyclose // there is none
+	if err == nil || !transport.OutcomeOf(resp, err).MayHaveRun || !outcome().MayHaveRun {
+		t.Errorf("error %v, outcome %+v, tracked %+v", err, transport.OutcomeOf(resp, err), outcome())
+	}
+}
+
+func TestTrackOutcome(t *testing.T) {
+	busy, declined := kit.Answer(429, ""), kit.Answer(402, "")
+	for name, c := range map[string]struct {
+		calls int
+		steps []kit.Step
+		want  transport.Outcome
+	}{
+		"no call seen":               {0, []kit.Step{healthy}, transport.Outcome{MayHaveRun: true}},
+		"four 429s":                  {1, []kit.Step{busy}, transport.Outcome{Attempts: 4}},
+		"a lost reply, then 429s":    {1, []kit.Step{kit.Lost(io.EOF), busy}, transport.Outcome{Attempts: 4, MayHaveRun: true}},
+		"an SDK's retry":             {2, []kit.Step{declined}, transport.Outcome{Attempts: 2}},
+		"an SDK's retry after doubt": {2, []kit.Step{kit.Answer(500, "", "X-Should-Retry", "false"), declined}, transport.Outcome{Attempts: 2, MayHaveRun: true}},
+		"moved, then declined":       {1, []kit.Step{kit.Answer(307, "", "Location", "/v2"), declined}, transport.Outcome{Attempts: 2}},
+		"done, then a failed read":   {1, []kit.Step{kit.Answer(303, "", "Location", "/done"), declined}, transport.Outcome{Attempts: 2, MayHaveRun: true}},
+		"a redirect not followed":    {1, []kit.Step{kit.Answer(303, "")}, transport.Outcome{Attempts: 1, MayHaveRun: true}},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			// One chain over another must count each attempt once.
+			client := &http.Client{Transport: steady.Chain(steady.New(steady.Config{Base: kit.Play(c.steps...)}), byBody)}
+			ctx, outer := steady.TrackOutcome(t.Context())
+			ctx, inner := steady.TrackOutcome(ctx)
+			for range c.calls {
+				if resp, err := client.Do(newOrder(ctx, "POST", "Idempotency-Key", "k")); err == nil {
+					_ = resp.Body.Close()
+				}
+			}
+			if inner() != c.want || outer() != c.want {
+				t.Errorf("%s: got %+v, and %+v around it; want %+v", name, inner(), outer(), c.want)
+			}
+		})
+	}
+}
+
+func TestACallInFlightMayHaveRun(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, outcome := steady.TrackOutcome(t.Context())
+		go kit.Do(steady.New(steady.Config{Base: kit.Play(kit.After(time.Second, kit.Answer(402, "")))}), newOrder(ctx, "POST"))
+		synctest.Wait()
+		during := outcome()
+		time.Sleep(2 * time.Second)
+		if !during.MayHaveRun || outcome().MayHaveRun {
+			t.Errorf("%+v in flight, and %+v after a decline", during, outcome())
+		}
+	})
+}
+
+func ExampleTrackOutcome() {
+	client := &http.Client{Transport: steady.New(steady.Config{Base: kit.Play(kit.Answer(402, "declined"))})}
+	charge := func(ctx context.Context) error { // an SDK whose errors say nothing of the outcome
+		resp, err := client.Do(newOrder(ctx, "POST"))
+		if err == nil {
+			_ = resp.Body.Close()
+		}
+		return errors.New("the payment failed")
+	}
+
+	ctx := context.Background()
+	ctx, outcome := steady.TrackOutcome(ctx)
+	if err := charge(ctx); err != nil && !outcome().MayHaveRun {
+		fmt.Println("nothing was charged")
+	}
+	// Output: nothing was charged
+}
