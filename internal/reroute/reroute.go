@@ -7,6 +7,7 @@
 package reroute
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -57,24 +58,28 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	if r != nil {
 		p := r.pick(purpose)
-		resp, addr, err := sendTraced(p.Transport, req, connects)
-		r.report(p, addr, judge(req, resp, err))
+		resp, to, err := sendTraced(p.Transport, req, connects)
+		v := judge(req, resp, err)
+		if v == failed && err != nil && !to.connected {
+			v = unconnected
+		}
+		r.report(p, to.addr, v)
 		return resp, err
 	}
 
 	var (
 		resp *http.Response
-		addr string
+		to   peer
 		err  error
 	)
 	if connects.Load() {
 		resp, err = t.base.RoundTrip(req)
 	} else {
-		resp, addr, err = sendTraced(t.base, req, connects)
+		resp, to, err = sendTraced(t.base, req, connects)
 	}
 	if v := judge(req, resp, err); v != answered && connects.Load() {
 		if r = t.add(o, req.URL.Hostname()); r != nil {
-			r.report(r.base, addr, v)
+			r.report(r.base, to.addr, v)
 		}
 	}
 	return resp, err
@@ -141,26 +146,33 @@ func (t *Transport) store(routes map[origin]*route) {
 	t.routes.Store(&routes)
 }
 
-// sendTraced also returns the IP address that req was sent to, if it got that far.
-func sendTraced(rt *http.Transport, req *http.Request, connects *atomic.Bool) (*http.Response, string, error) {
-	var peer atomic.Pointer[net.TCPAddr]
+// peer is where a request was sent.
+type peer struct {
+	connected bool
+	addr      string // the IP address, if the connection has one
+}
+
+func sendTraced(rt *http.Transport, req *http.Request, connects *atomic.Bool) (*http.Response, peer, error) {
+	var to atomic.Pointer[peer]
 	traced := req.WithContext(httptrace.WithClientTrace(req.Context(), &httptrace.ClientTrace{
 		GetConn: func(string) { connects.Store(true) },
-		GotConn: func(info httptrace.GotConnInfo) {
-			if info.Conn != nil {
-				addr, _ := info.Conn.RemoteAddr().(*net.TCPAddr)
-				peer.Store(addr)
-			}
-		},
+		GotConn: func(info httptrace.GotConnInfo) { to.Store(&peer{true, ipOf(info.Conn)}) },
 	}))
 	resp, err := rt.RoundTrip(traced)
 	if err == nil && resp.Request == traced {
 		resp.Request = req
 	}
-	if addr := peer.Load(); addr != nil {
-		return resp, (&net.IPAddr{IP: addr.IP, Zone: addr.Zone}).String(), err
+	return resp, *cmp.Or(to.Load(), new(peer)), err
+}
+
+func ipOf(conn net.Conn) string {
+	if conn == nil {
+		return ""
 	}
-	return resp, "", err
+	if addr, ok := conn.RemoteAddr().(*net.TCPAddr); ok && addr != nil {
+		return (&net.IPAddr{IP: addr.IP, Zone: addr.Zone}).String()
+	}
+	return ""
 }
 
 // purpose is why a request is sent.
@@ -198,6 +210,7 @@ type verdict int
 const (
 	answered  verdict = iota
 	abandoned         // by its caller, or by a hedge that won
+	unconnected
 	failed
 	timedOut
 )

@@ -217,3 +217,24 @@ func TestCloseIdleConnectionsReachesTheSparePool(t *testing.T) {
 		t.Errorf("%d connections, want a new one for each call", n)
 	}
 }
+
+func TestAConnectionThatWorksIsKeptWhenNoOtherCanBeHad(t *testing.T) {
+	for failures := range int32(3) {
+		var seen atomic.Int32
+		c := newCluster(t, true, func(w http.ResponseWriter, r *http.Request) {
+			if seen.Add(1) <= 1+failures {
+				busy(w, r)
+			}
+		})
+		base := c.base()
+		dial := base.DialContext
+		base.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+			if seen.Load() > 0 {
+				return nil, errors.New("the resolver is down")
+			}
+			return dial(ctx, network, address)
+		}
+		stack := stackOver(t, base, func(cfg *steady.Config) { cfg.Retry.MaxAttempts = 3 + int(failures) })
+		kit.Get(t.Context(), stack, c.url).Want(t, 200, "")
+	}
+}

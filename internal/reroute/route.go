@@ -14,6 +14,9 @@ const (
 	// a server that is failing everywhere does not also get a storm of handshakes.
 	newPoolBurst    = 3
 	newPoolInterval = 5 * time.Second
+	// redialAfter is how long the current pool gets everything after the spare one failed to connect.
+	// What connections it has are then the only ones to be had.
+	redialAfter = time.Second
 	// routeLife is how long a route outlives its last use. It is longer than a clone's idle connections live.
 	routeLife = 2 * time.Minute
 )
@@ -37,6 +40,7 @@ type route struct {
 	addresses      addresses
 	timedOut       bool      // the latest failure was a timeout
 	used           time.Time // when it last did more than pass a healthy call to the base
+	noDialUntil    time.Time
 	nextPool       time.Time // GCRA's theoretical arrival time
 }
 
@@ -64,16 +68,25 @@ func (r *route) pick(why purpose) *pool {
 	if leave || r.current != r.base {
 		r.used = time.Now()
 	}
-	if !leave {
+	if !leave || r.used.Before(r.noDialUntil) {
 		return r.current
 	}
-	if r.spare == nil || r.spare.bad() || r.spare.failures > 0 && r.addresses.untried() {
+	if r.needsSpare(why) {
 		dropped = r.replaceSpare()
 	}
-	if r.spare == nil || r.spare.bad() && r.spare.failures >= r.current.failures {
+	if r.spare == nil || r.spare.bad() || why != hedge && r.spare.failures > 0 && r.spare.failures >= r.current.failures {
 		return r.current
 	}
 	return r.spare
+}
+
+// needsSpare reports whether a new pool may do better than either of those at hand.
+func (r *route) needsSpare(why purpose) bool {
+	if r.spare == nil {
+		return true
+	}
+	return r.spare.bad() && (r.current.bad() || why == hedge) ||
+		r.spare.failures > 0 && r.current.failures > 0 && r.addresses.untried()
 }
 
 // replaceSpare makes a new spare pool if one is allowed, and returns the old one.
@@ -106,9 +119,15 @@ func (r *route) report(p *pool, addr string, v verdict) {
 		return
 	}
 	r.used = time.Now()
-	p.failures++
 	if v == abandoned {
+		if p == r.current { // most hedges lose on a healthy pool
+			p.failures++
+		}
 		return
+	}
+	p.failures++
+	if v == unconnected && p == r.spare {
+		r.noDialUntil = r.used.Add(redialAfter)
 	}
 	if r.timedOut = v == timedOut; r.timedOut {
 		p.failures = max(p.failures, badAfter)
