@@ -62,18 +62,30 @@ type retryTransport struct {
 }
 
 func (t *retryTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	return t.run(req, nil)
+}
+
+// run makes the attempts of a call. With a cut, req asks for the rest of a download, and the cut
+// stands for its first attempt.
+func (t *retryTransport) run(req *http.Request, cut *interruption) (*http.Response, error) {
 	c := call{Config: &t.cfg, req: layer.TrackWaits(req), host: &t.overflow, pacedIsFree: t.pacedIsFree}
 	if entry := t.hosts.Acquire(hostKey(req)); entry != nil {
 		defer entry.Release()
 		c.host = entry.Value
 	}
-	c.host.deposit(&c.Budget)
 	c.replay, req = reqbody.Start(c.req, c.MaxBody)
 	defer c.replay.Finish()
 
 	var guard respbody.Guard
 	defer guard.Close()
-	latest := send(t.Next, req)
+	var latest result
+	if cut == nil {
+		c.host.deposit(&c.Budget)
+		latest = send(t.Next, req)
+	} else {
+		latest, c.retries = result{err: cut.err, Outcome: transport.Outcome{Attempts: 1}}, cut.retries
+		defer func() { cut.retries = c.retries }()
+	}
 	best := latest
 	for ; ; c.retries++ {
 		guard.Hold(latest.resp) // earlier answers have been detached
@@ -85,6 +97,9 @@ func (t *retryTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 			return guard.Pass(best.failed(err).deliver())
 		}
 		if !transient {
+			if cut == nil {
+				t.makeResumable(c.req, best.resp)
+			}
 			return guard.Pass(best.deliver())
 		}
 		if req, err = c.replay.Next(layer.WithKind(c.req.Context(), transport.AttemptRetry)); err != nil {
