@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/steady/steady"
+	"github.com/steady/steady/idem"
 	kit "github.com/steady/steady/internal/testkit"
 	"github.com/steady/steady/retry"
 	"github.com/steady/steady/transport"
@@ -133,6 +134,20 @@ func TestAConflictWithTheCallsOwnAttempt(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAConflictWithADuplicateThatMayHaveRun(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		stack := steady.New(steady.Config{
+			Base: kit.Play(kit.Lost(io.EOF), kit.Answer(412, "")), Retry: retry.Config{MaxAttempts: 1},
+			PerCall: []transport.Middleware{idem.NewDedupe(idem.DedupeConfig{})},
+		})
+		ctx := idem.WithOperation(t.Context(), "order-1")
+		kit.Do(stack, newOrder(ctx, "PUT"))
+		if r := kit.Do(stack, newOrder(ctx, "PUT")); !errors.Is(r.Err, retry.ErrOwnConflict) || !r.MayHaveRun {
+			t.Errorf("got %+v", r)
+		}
+	})
 }
 
 // The loop is client-go's RetryOnConflict: read, change, write, and begin again on a conflict.

@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"github.com/steady/steady"
+	"github.com/steady/steady/internal/limitertest"
 	kit "github.com/steady/steady/internal/testkit"
+	"github.com/steady/steady/limiter"
 	"github.com/steady/steady/transport"
 )
 
@@ -27,6 +29,21 @@ var byBody steady.Classifier = func(_ *http.Response, body func() []byte) steady
 		"transient": {Kind: steady.Transient},
 		"final":     {Kind: steady.Final},
 	}[string(body())]
+}
+
+func TestAFleetSharesOnlyAPauseThatIsNotNarrow(t *testing.T) {
+	for body, want := range map[string]bool{"call": false, "endpoint": false, "throttled": true, "all": true} {
+		synctest.Test(t, func(t *testing.T) {
+			store := limitertest.NewMemory()
+			replica := func(answer kit.Step) http.RoundTripper {
+				return steady.Chain(kit.Play(answer), limiter.New(limiter.Config{Rate: 100, Store: store}), byBody)
+			}
+			kit.Get(t.Context(), replica(kit.Answer(200, body)), "http://api.test/orders")
+			if took := kit.Get(t.Context(), replica(healthy), "http://api.test/users").Took; took >= 10*time.Second != want {
+				t.Errorf("after a throttle of %q, another replica's endpoint waited %v", body, took)
+			}
+		})
+	}
 }
 
 func TestAVerdictIsNotInheritedWithTheContext(t *testing.T) {

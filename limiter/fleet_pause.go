@@ -44,7 +44,7 @@ func (f *fleet) callerOf(req *http.Request) (c *caller, entry *keyed.Entry[*call
 // since no goroutine may outlive the call; of many answers that say the same, only the first does.
 func (f *fleet) sharePause(req *http.Request, c *caller, resp *http.Response) {
 	verdict := signal.Read(resp)
-	if verdict.Wait == 0 || verdict.Kind != signal.Throttled && verdict.Kind != signal.Overloaded {
+	if verdict.Wait == 0 || verdict.Local || verdict.Kind != signal.Throttled && verdict.Kind != signal.Overloaded {
 		return
 	}
 	pause := min(verdict.Wait, maxPause)

@@ -27,6 +27,13 @@ func mayBeOwnConflict(req *http.Request, resp *http.Response) bool {
 	return resp.StatusCode == http.StatusPreconditionFailed
 }
 
+// conflictsWithDuplicate reports whether resp may blame an earlier call, which duplicate suppression let
+// this one repeat although it may have run.
+func conflictsWithDuplicate(resp *http.Response) bool {
+	return layer.Status(resp) >= http.StatusConflict && resp.Request != nil &&
+		layer.DoubtOf(resp.Request.Context()) != nil && mayBeOwnConflict(resp.Request, resp)
+}
+
 // asOwnConflict replaces a conflict with an error. earlier is the call's error so far, or nil.
 func (r result) asOwnConflict(earlier error) result {
 	respbody.Detach(r.resp) // a CheckRetry may still read it

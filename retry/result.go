@@ -61,7 +61,13 @@ func (r result) discard() {
 	}
 }
 
-func (r result) deliver() (*http.Response, error) { return r.Record(r.resp, r.err) }
+func (r result) deliver() (*http.Response, error) {
+	if conflictsWithDuplicate(r.resp) {
+		r = r.asOwnConflict(nil)
+		r.MayHaveRun = true
+	}
+	return r.Record(r.resp, r.err)
+}
 
 func isRefusal(err error) bool {
 	var refusal *transport.Refusal

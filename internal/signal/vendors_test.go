@@ -102,6 +102,8 @@ var anyService = []sample{
 	{"an instant just past", 429, "", []string{"Date", date, "Retry-After", "946684739"}, Verdict{Kind: Throttled}},
 	{"nines mean never", 429, "", []string{"Date", "Tue, 14 Oct 2025 23:59:30 GMT", "Retry-After", "999999999"}, Verdict{Kind: Throttled, Wait: MaxWait}},
 	{"RFC 3339", 429, "", []string{"Date", date, "Retry-After", "1999-12-31T23:59:30Z"}, Verdict{Kind: Throttled, Wait: 30 * sec}},
+	{"a prefixed wait", 429, "", []string{"X-RateLimit-Retry-After", "8"}, Verdict{Kind: Throttled, Wait: 8 * sec}},
+	{"a prefixed wait proves nothing", 503, "", []string{"X-RateLimit-Retry-After", "8"}, Verdict{Kind: Failed}},
 	{"a lone reset", 429, "", []string{"x-ratelimit-reset-tokens", "55"}, Verdict{Kind: Throttled, Wait: 55 * sec}},
 	{"a lone reset, hyphenated", 429, "", []string{"x-rate-limit-reset-tokens", "55"}, Verdict{Kind: Throttled, Wait: 55 * sec}},
 	{"the reset of a quota that is not spent", 429, "", []string{"x-ratelimit-remaining", "5", "x-ratelimit-reset", "55"}, Verdict{Kind: Throttled}},

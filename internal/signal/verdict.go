@@ -190,7 +190,7 @@ func (a *answer) kindByStatus(waitStated bool) Kind {
 // impliedWait is the wait of a throttle with no retry header, from the most exact source that has one.
 func (a *answer) impliedWait() time.Duration {
 	reset, _ := quota.Exhausted(a.header)
-	if wait := cmp.Or(a.fields.wait(a.header), reset, quota.LoneReset(a.header)); wait > 0 {
+	if wait := cmp.Or(prefixedWait(a.header), a.fields.wait(a.header), reset, quota.LoneReset(a.header)); wait > 0 {
 		return wait
 	}
 	return a.fields.waitInProse()

@@ -20,12 +20,14 @@ func headerWait(h http.Header) (wait time.Duration, stated bool) {
 			return quota.Duration(count, time.Millisecond), true
 		}
 	}
-	for _, name := range [...]string{"Retry-After", "X-Retry-After", "X-Ratelimit-Retry-After", "X-Rate-Limit-Retry-After"} {
-		if wait, ok := quota.Wait(h.Get(name), h); ok {
-			return wait, true
-		}
-	}
-	return 0, false
+	return quota.Wait(h.Get("Retry-After"), h)
+}
+
+// prefixedWait reads the variants of Retry-After. Some servers put these on every answer, so they give
+// the wait of a throttle, and never make an answer one.
+func prefixedWait(h http.Header) time.Duration {
+	wait, _ := quota.Wait(cmp.Or(h.Get("X-Retry-After"), h.Get("X-Ratelimit-Retry-After"), h.Get("X-Rate-Limit-Retry-After")), h)
+	return wait
 }
 
 // wait is the longest wait that a field states, at any depth.
