@@ -13,6 +13,7 @@ import (
 	"github.com/steady/steady/internal/layer"
 	"github.com/steady/steady/limiter"
 	"github.com/steady/steady/observe"
+	"github.com/steady/steady/reads"
 	"github.com/steady/steady/retry"
 	"github.com/steady/steady/transport"
 )
@@ -31,6 +32,9 @@ type Config struct {
 	// Timeout sets Total around the whole stack, and Attempt and Idle directly above Base.
 	Timeout transport.TimeoutConfig
 
+	// Reads say which POSTs change nothing, so that they are retried, hedged and sent to a fallback as
+	// GETs are. One rule that matches is enough.
+	Reads []reads.Rule
 	// PerCall layers run once for each call: duplicate suppression, fallback.
 	PerCall []transport.Middleware
 	// Idem adds idempotency keys to writes, which makes them repeatable. Set it only if the server
@@ -68,7 +72,7 @@ func (c Config) Validate() error {
 			validateIfSet(c.Limiter), validateIfSet(c.Concurrency), c.Adaptive.Validate(),
 		},
 		noneNil("Observers", c.Observers), noneNil("PerCall", c.PerCall),
-		noneNil("ExtraLimiters", c.ExtraLimiters), noneNil("PerAttempt", c.PerAttempt),
+		noNilRule(c.Reads), noneNil("ExtraLimiters", c.ExtraLimiters), noneNil("PerAttempt", c.PerAttempt),
 	)...)
 }
 
@@ -83,6 +87,13 @@ func noneNil[T comparable](field string, items []T) (errs []error) {
 	var none T
 	for i, item := range items {
 		errs = append(errs, check.Field(fmt.Sprintf("%s[%d]", field, i), "nil", item != none, "must be set"))
+	}
+	return errs
+}
+
+func noNilRule(rules []reads.Rule) (errs []error) {
+	for i, rule := range rules {
+		errs = append(errs, check.Field(fmt.Sprintf("Reads[%d]", i), "nil", rule != nil, "must be set"))
 	}
 	return errs
 }
@@ -111,6 +122,9 @@ func New(cfg Config) *Stack {
 		s.add(observe.New(observers...))
 	}
 	s.addTimeout(transport.TimeoutConfig{Total: cfg.Timeout.Total})
+	for _, rule := range cfg.Reads {
+		s.add(rule)
+	}
 	s.add(cfg.PerCall...)
 	if cfg.Idem != nil {
 		s.add(idem.New(*cfg.Idem))

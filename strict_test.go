@@ -25,6 +25,7 @@ import (
 	"github.com/steady/steady/limiter"
 	"github.com/steady/steady/llm"
 	"github.com/steady/steady/observe"
+	"github.com/steady/steady/reads"
 	"github.com/steady/steady/retry"
 	"github.com/steady/steady/transport"
 )
@@ -76,6 +77,7 @@ var layers = map[string]func() transport.Middleware{
 	"foreign": func() transport.Middleware {
 		return transport.MiddlewareFunc(func(next http.RoundTripper) http.RoundTripper { return transport.RoundTripperFunc(next.RoundTrip) })
 	},
+	"reads": func() transport.Middleware { return reads.Patterns("/") },
 	"router": func() transport.Middleware {
 		return wrapper(func(next http.RoundTripper) http.RoundTripper {
 			return transport.NewRouter(transport.RouterConfig{Default: next})
