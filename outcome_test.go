@@ -71,7 +71,7 @@ func TestA408BeforeTheRequestsEndIsProof(t *testing.T) {
 		}
 	}, func(t *testing.T, stack http.RoundTripper, url string) {
 		stalled, source := io.Pipe()
-		defer source.Close()
+		defer func() { _ = source.Close() }()
 		go func() { _, _ = io.WriteString(source, "or") }()
 		req := kit.Request(t.Context(), "POST", url, stalled)
 		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(strings.NewReader("order")), nil }
@@ -129,7 +129,7 @@ func TestAConflictWithTheCallsOwnAttempt(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			r := kit.Do(steady.New(steady.Config{Base: kit.Play(c.steps...)}), newOrder(t.Context(), c.method, c.header...))
-			if r.Status != c.status || c.status == 0 && !(errors.Is(r.Err, retry.ErrOwnConflict) && r.MayHaveRun) {
+			if r.Status != c.status || c.status == 0 && (!errors.Is(r.Err, retry.ErrOwnConflict) || !r.MayHaveRun) {
 				t.Errorf("%s: got %+v, want status %d", name, r, c.status)
 			}
 		})

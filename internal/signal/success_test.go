@@ -41,7 +41,7 @@ func TestAHealthyBodyIsNotHeldBack(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			resp, began := trickle(c.start, "rest", "Content-Type", c.contentType, "X-Ratelimit-Remaining", "0"), time.Now()
-			if Read(resp) != (Verdict{}) || Read(resp) != (Verdict{}) {
+			if first, again := Read(resp), Read(resp); first != (Verdict{}) || again != first {
 				t.Errorf("%q is taken for a failure", c.start)
 			}
 			start := make([]byte, len(c.start))
