@@ -3,7 +3,6 @@ package keyed
 import (
 	"runtime"
 	"strconv"
-	"strings"
 	"sync"
 	"testing"
 )
@@ -18,29 +17,6 @@ func TestARunOfBusyKeysDoesNotHideTheIdleOnes(t *testing.T) {
 		}
 		if i >= busy {
 			e.Release()
-		}
-	}
-}
-
-func TestKeysWithOneHashStayApart(t *testing.T) {
-	for evicted := range 3 {
-		m := New(3, func(k Key) string { return k.Name }, func(string) bool { return true })
-		var keys []Key
-		for i, name := range []string{"a", "b", strings.Repeat("c", 100)} {
-			key := Key{Name: name}
-			key.Credential = -key.hash()
-			if keys = append(keys, key); key.hash() != 0 {
-				t.Fatal("the keys do not collide")
-			}
-			if e := m.Acquire(key); i == evicted {
-				e.Release()
-			}
-		}
-		m.Acquire(Key{Name: "new"})
-		for i, key := range keys {
-			if e := m.Find(key); (e == nil) != (i == evicted) || e != nil && e.Value != key.Name {
-				t.Errorf("with key %d evicted, key %d gives %+v", evicted, i, e)
-			}
 		}
 	}
 }

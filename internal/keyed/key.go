@@ -24,10 +24,6 @@ func (k Key) String() string {
 
 var seed = maphash.MakeSeed()
 
-func (k Key) hash() uint64 {
-	return maphash.String(seed, k.Name)*31 + maphash.String(seed, k.Scope) + k.Credential
-}
-
 const maxName = 200
 
 // Shorten returns text of at most 200 bytes that stands for s, so that the size of an entry, a label

@@ -26,25 +26,16 @@ type Map[V any] struct {
 	newest atomic.Pointer[Entry[V]] // found without the lock, since most Maps hold one host
 
 	mu      sync.RWMutex
-	entries map[uint64]*Entry[V] // by hash: among many keys, a small table means few cache misses
-	ring    []*Entry[V]          // the order of eviction
+	entries map[Key]*Entry[V]
+	ring    []*Entry[V] // the order of eviction
 	hand    int
 }
 
 // Entry is a value that cannot be evicted until it is released.
 type Entry[V any] struct {
 	holders atomic.Int32 // negative once it has been chosen for eviction
-	name    [36]byte     // the start of Key.Name, so that to compare a name as long as a UUID reads nothing else
 	Key     Key
 	Value   V
-	twin    *Entry[V] // the next with the same hash
-}
-
-func (e *Entry[V]) is(key Key) bool {
-	if n := len(e.Key.Name); n <= len(e.name) {
-		return string(e.name[:n]) == key.Name && e.Key.Scope == key.Scope && e.Key.Credential == key.Credential
-	}
-	return e.Key == key
 }
 
 // Release ends the hold that Acquire began.
@@ -58,7 +49,7 @@ func New[V any](limit int, create func(Key) V, idle func(V) bool) *Map[V] {
 
 // NewInPlace is New for a struct that lives inside its Entry, which saves a cache miss on each call.
 func NewInPlace[V any](limit int, init func(Key, *V), idle func(*V) bool) *Map[V] {
-	return &Map[V]{max: cmp.Or(limit, DefaultMax), init: init, idle: idle, entries: map[uint64]*Entry[V]{}}
+	return &Map[V]{max: cmp.Or(limit, DefaultMax), init: init, idle: idle, entries: map[Key]*Entry[V]{}}
 }
 
 // Acquire returns the entry for key, making it if need be. It returns nil if the Map is full and it
@@ -72,7 +63,7 @@ func (m *Map[V]) Acquire(key Key) *Entry[V] {
 
 // Find is Acquire for an entry that exists. It returns nil if there is none.
 func (m *Map[V]) Find(key Key) *Entry[V] {
-	if e := m.newest.Load(); e != nil && e.is(key) {
+	if e := m.newest.Load(); e != nil && e.Key == key {
 		if e.holders.Add(1) > 0 {
 			return e
 		}
@@ -80,7 +71,7 @@ func (m *Map[V]) Find(key Key) *Entry[V] {
 	}
 	key.Name, key.Scope = Shorten(key.Name), Shorten(key.Scope)
 	m.mu.RLock()
-	e := m.lookUp(key)
+	e := m.entries[key]
 	if e != nil {
 		e.holders.Add(1)
 	}
@@ -88,34 +79,11 @@ func (m *Map[V]) Find(key Key) *Entry[V] {
 	return e
 }
 
-func (m *Map[V]) lookUp(key Key) *Entry[V] {
-	e := m.entries[key.hash()]
-	for e != nil && !e.is(key) {
-		e = e.twin
-	}
-	return e
-}
-
-func (m *Map[V]) unlink(e *Entry[V]) {
-	hash := e.Key.hash()
-	switch before := m.entries[hash]; {
-	case before != e:
-		for before.twin != e {
-			before = before.twin
-		}
-		before.twin = e.twin
-	case e.twin != nil:
-		m.entries[hash] = e.twin
-	default:
-		delete(m.entries, hash)
-	}
-}
-
 func (m *Map[V]) insert(key Key) *Entry[V] {
 	key.Name, key.Scope = Shorten(key.Name), Shorten(key.Scope)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	e := m.lookUp(key)
+	e := m.entries[key]
 	if e == nil {
 		slot, ok := m.freeSlot()
 		if !ok {
@@ -123,11 +91,8 @@ func (m *Map[V]) insert(key Key) *Entry[V] {
 		}
 		// A host is a slice of its URL, which must not be kept alive with it.
 		e = &Entry[V]{Key: Key{strings.Clone(key.Name), strings.Clone(key.Scope), key.Credential}}
-		copy(e.name[:], key.Name)
 		m.init(e.Key, &e.Value)
-		hash := key.hash()
-		e.twin = m.entries[hash]
-		m.entries[hash], m.ring[slot] = e, e
+		m.entries[e.Key], m.ring[slot] = e, e
 		m.newest.Store(e)
 	}
 	e.holders.Add(1)
@@ -162,7 +127,7 @@ func (m *Map[V]) evict(e *Entry[V]) bool {
 		e.holders.Add(-condemned)
 		return false
 	}
-	m.unlink(e)
+	delete(m.entries, e.Key)
 	return true
 }
 
