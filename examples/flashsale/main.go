@@ -39,6 +39,8 @@ func parseFlags(args []string) (s sale, plotFile string, err error) {
 	flags.DurationVar(&s.deadline, "deadline", 10*time.Second, "each order's deadline, from 100ms to 1m")
 	flags.StringVar(&s.hints, "hints", "headers", "what the provider says of its quota: headers, retry-after or none")
 	flags.BoolVar(&s.keys, "keys", false, "give every client's orders an idempotency key")
+	flags.BoolVar(&s.lasting, "lasting", false, "make the spike last for the rest of the sale; try it with -deadline 2s -length 30s")
+	flags.BoolVar(&s.noisy, "noisy", false, "have one tenant cause the whole spike, beside ten quiet ones")
 	flags.StringVar(&plotFile, "plot", "", "write an SVG of the run to this `file`")
 	_ = flags.Parse(args) // it exits on an error
 	s.serve = overLoopback
@@ -63,7 +65,7 @@ func run(s sale, plotFile string, out io.Writer) error {
 
 	fmt.Fprintln(out)
 	columns := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
-	for _, row := range table(shops) {
+	for _, row := range s.table(shops) {
 		fmt.Fprintln(columns, strings.Join(row, "\t"))
 	}
 	if err := columns.Flush(); err != nil {
@@ -80,6 +82,9 @@ func (s sale) describe(out io.Writer) {
 	from, to := s.spike()
 	fmt.Fprintf(out, "%v orders a second for %v, and %v a second from %v to %v. Each has %v to succeed.\n",
 		s.load, s.length, s.load*spikeFactor, from, to, s.deadline)
+	if s.noisy {
+		fmt.Fprintf(out, "The extra orders are all one tenant's. The rest come from %d quiet ones.\n", quietTenants)
+	}
 	fmt.Fprintf(out, "The provider admits %v requests a second, fails %v%% of them and loses %v%% of its replies.\n",
 		s.quota, 100*errorRate, 100*lostRate)
 	fmt.Fprintf(out, "Each client has its own copy of it, and none is told the quota.\n\n")
@@ -93,14 +98,21 @@ func (s sale) describe(out io.Writer) {
 	}
 }
 
-func table(shops []*shop) [][]string {
+func (s sale) table(shops []*shop) [][]string {
 	rows := [][]string{{"Client", "Orders", "Succeeded", "429s", "Duplicates", "p50", "p99"}}
+	if s.noisy {
+		rows[0] = append(rows[0], "Quiet tenants' orders")
+	}
 	for _, shop := range shops {
 		ledger := shop.provider.Ledger()
-		rows = append(rows, []string{
+		row := []string{
 			shop.name, strconv.Itoa(shop.offered), fmt.Sprintf("%.2f%%", 100*shop.successRate()),
 			strconv.Itoa(ledger.Throttled), strconv.Itoa(ledger.Duplicates), shop.percentile(50), shop.percentile(99),
-		})
+		}
+		if s.noisy {
+			row = append(row, fmt.Sprintf("%.2f%%", 100*shop.quietSuccessRate()))
+		}
+		rows = append(rows, row)
 	}
 	return rows
 }

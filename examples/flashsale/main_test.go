@@ -4,7 +4,6 @@ import (
 	"encoding/xml"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -13,7 +12,7 @@ import (
 	"testing/synctest"
 
 	"github.com/steady/steady/internal/figure"
-	"github.com/steady/steady/transport"
+	"github.com/steady/steady/internal/testkit"
 )
 
 func saleOf(t *testing.T, flags string) sale {
@@ -32,22 +31,13 @@ func checkClaims(t *testing.T, shops []*shop) {
 	ledger := steady.provider.Ledger()
 	if steady.offered != plain.offered || steady.successRate() < 0.995 || ledger.Duplicates != 0 ||
 		len(ledger.Effects) < len(steady.latencies) || 20*ledger.Throttled > retrying.Throttled {
-		t.Errorf("%q", table(shops))
+		t.Errorf("%q", sale{}.table(shops))
 	}
 }
 
 // inMemory stands in for the sockets, which virtual time cannot wait on.
 func inMemory(h http.Handler) (http.RoundTripper, string, func()) {
-	return transport.RoundTripperFunc(func(req *http.Request) (_ *http.Response, err error) {
-		defer func() {
-			if recover() != nil { // the provider has dropped the connection
-				err = io.EOF
-			}
-		}()
-		w := httptest.NewRecorder()
-		h.ServeHTTP(w, req)
-		return w.Result(), nil
-	}), "http://provider", func() {}
+	return testkit.InMemory(h), "http://provider", func() {}
 }
 
 func TestWholeSaleInVirtualTime(t *testing.T) {
@@ -56,6 +46,25 @@ func TestWholeSaleInVirtualTime(t *testing.T) {
 		s.serve = inMemory
 		checkClaims(t, s.play(io.Discard))
 	})
+}
+
+func TestALastingSpikeFromOneTenantSparesTheOthers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := saleOf(t, overloadFlags+" -load 10 -quota 40")
+		s.serve = inMemory
+		shops := s.play(io.Discard)
+		if plain, steady := shops[0], shops[2]; steady.quietSuccessRate() < 0.995 || len(steady.latencies) < len(plain.latencies) {
+			t.Errorf("%q", s.table(shops))
+		}
+	})
+}
+
+const overloadFlags = "-lasting -noisy -deadline 2s -length 30s"
+
+func TestFigureFlashSaleOverload(t *testing.T) {
+	figure.SkipUnlessWanted(t)
+	s := saleOf(t, overloadFlags)
+	figure.Table(t, "flashsale-overload", s.table(s.play(io.Discard)))
 }
 
 func TestShortSaleOverSockets(t *testing.T) {
@@ -108,7 +117,7 @@ func TestFigureFlashSale(t *testing.T) {
 	if checkClaims(t, shops); t.Failed() {
 		return
 	}
-	figure.Table(t, "flashsale", table(shops))
+	figure.Table(t, "flashsale", s.table(shops))
 	if err := os.WriteFile(filepath.Join("..", "..", "docs", "flashsale.svg"), plot(s, shops), 0o644); err != nil {
 		t.Fatal(err)
 	}
@@ -118,7 +127,7 @@ func TestFigureFlashSaleHarder(t *testing.T) {
 	figure.SkipUnlessWanted(t)
 	var rows [][]string
 	for _, flags := range []string{"-keys", "-hints none"} {
-		run := table(saleOf(t, flags).play(io.Discard))
+		run := sale{}.table(saleOf(t, flags).play(io.Discard))
 		if rows == nil {
 			rows = [][]string{append([]string{"Flags"}, run[0]...)}
 		}

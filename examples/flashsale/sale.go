@@ -19,6 +19,8 @@ const (
 	spikeFactor         = 9
 	errorRate, lostRate = 0.02, 0.01
 	samplesPerSale      = 24
+	quietTenants        = 10
+	noisyTenant         = "noisy"
 )
 
 // sale is the scenario, the same for every client.
@@ -27,6 +29,7 @@ type sale struct {
 	length, deadline time.Duration
 	hints            string
 	keys             bool
+	lasting, noisy   bool
 	serve            func(http.Handler) (base http.RoundTripper, url string, stop func())
 }
 
@@ -35,7 +38,23 @@ func overLoopback(h http.Handler) (base http.RoundTripper, url string, stop func
 	return transport.NewBase(), server.URL, server.Close
 }
 
-func (s sale) spike() (from, to time.Duration) { return s.length / 6, s.length/6 + s.length/4 }
+func (s sale) spike() (from, to time.Duration) {
+	if s.lasting {
+		return s.length / 6, s.length
+	}
+	return s.length / 6, s.length/6 + s.length/4
+}
+
+// tenantOf says whose order it is. The quiet tenants keep to their usual load during the spike.
+func (s sale) tenantOf(id int, at time.Duration) string {
+	switch from, to := s.spike(); {
+	case !s.noisy:
+		return ""
+	case from <= at && at < to && id%spikeFactor != 0:
+		return noisyTenant
+	}
+	return fmt.Sprint("quiet-", id%quietTenants)
+}
 
 // gapAt is the time from an order to the next.
 func (s sale) gapAt(at time.Duration) time.Duration {
@@ -61,7 +80,7 @@ func (s sale) play(progress io.Writer) []*shop {
 		for id, at := 1, time.Duration(0); at < s.length; id, at = id+1, at+s.gapAt(at) {
 			time.Sleep(time.Until(began.Add(at)))
 			for _, shop := range shops {
-				orders.Go(func() { shop.order(s, id) })
+				orders.Go(func() { shop.order(s, id, s.tenantOf(id, at)) })
 			}
 		}
 		orders.Wait()
@@ -103,6 +122,7 @@ type shop struct {
 	mu        sync.Mutex
 	offered   int
 	latencies []time.Duration // of the orders that succeeded
+	quiet     struct{ offered, succeeded int }
 }
 
 // sample holds the totals up to an instant.
@@ -121,22 +141,28 @@ func (s sale) open(c client) (_ *shop, closeShop func()) {
 	return &shop{name: c.name, client: client, url: url + "/orders", provider: p, samples: []sample{{}}}, stop
 }
 
-func (sh *shop) order(s sale, id int) {
+func (sh *shop) order(s sale, id int, tenant string) {
 	sh.mu.Lock()
 	sh.offered++
 	sh.mu.Unlock()
 
 	began := time.Now()
-	if sh.place(s, id) {
-		sh.mu.Lock()
-		defer sh.mu.Unlock()
+	placed := sh.place(s, id, tenant)
+	sh.mu.Lock()
+	defer sh.mu.Unlock()
+	if placed {
 		sh.latencies = append(sh.latencies, time.Since(began))
+	}
+	if tenant != noisyTenant {
+		if sh.quiet.offered++; placed {
+			sh.quiet.succeeded++
+		}
 	}
 }
 
 // place reports whether the customer saw the order confirmed.
-func (sh *shop) place(s sale, id int) bool {
-	ctx, cancel := context.WithTimeout(context.Background(), s.deadline)
+func (sh *shop) place(s sale, id int, tenant string) bool {
+	ctx, cancel := context.WithTimeout(transport.WithTenant(context.Background(), tenant), s.deadline)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, sh.url, strings.NewReader(fmt.Sprintf(`{"order":"%d"}`, id)))
 	if err != nil {
@@ -164,6 +190,10 @@ func (sh *shop) sample(at time.Duration) sample {
 }
 
 func (sh *shop) successRate() float64 { return float64(len(sh.latencies)) / float64(sh.offered) }
+
+func (sh *shop) quietSuccessRate() float64 {
+	return float64(sh.quiet.succeeded) / float64(sh.quiet.offered)
+}
 
 func (sh *shop) percentile(p int) string {
 	if len(sh.latencies) == 0 {
