@@ -1,0 +1,49 @@
+package admit
+
+import (
+	"testing"
+	"time"
+)
+
+func TestReserve(t *testing.T) {
+	const s = time.Second
+	mine, other := durationKey{endpoint: 1, host: 9}, durationKey{endpoint: 2, host: 9}
+	for _, tt := range []struct {
+		name        string
+		mine, other []time.Duration
+		want        time.Duration // of a budget of 10 s
+	}{
+		{name: "nothing is known"},
+		{name: "the slowest", mine: []time.Duration{s, 3 * s, 2 * s}, want: 3 * s},
+		{name: "a watch on the same path", mine: []time.Duration{s, time.Hour, s, time.Hour}, want: s},
+		{name: "one answer that was nearly too slow", mine: []time.Duration{2 * s, 2 * s, 9 * s}, want: 6 * s},
+		{name: "never quick enough", mine: []time.Duration{20 * s}, want: 5 * s},
+		{name: "a slow endpoint beside it", mine: []time.Duration{s, s, s}, other: []time.Duration{8 * s, 8 * s}, want: s},
+		{name: "a new endpoint goes by its host", other: []time.Duration{2 * s}, want: 2 * s},
+		{name: "but not by its host's watches", other: []time.Duration{time.Hour}},
+	} {
+		d := durations{}
+		for key, samples := range map[durationKey][]time.Duration{mine: tt.mine, other: tt.other} {
+			for _, took := range samples {
+				d.add(key, took)
+			}
+		}
+		if got := d.reserve(mine, 10*s); got != tt.want {
+			t.Errorf("%s: got %v, want %v", tt.name, got, tt.want)
+		}
+	}
+}
+
+func TestDurationsAreBoundedAndForget(t *testing.T) {
+	d := durations{}
+	for i := range uint64(10 * maxEndpoints) {
+		d.add(durationKey{endpoint: i + 1}, time.Minute)
+	}
+	key := durationKey{endpoint: 1}
+	for range keptSamples {
+		d.add(key, time.Second)
+	}
+	if got := d.reserve(key, time.Hour); len(d) > maxEndpoints || got != time.Second {
+		t.Errorf("%d endpoints; a reserve of %v", len(d), got)
+	}
+}
