@@ -14,6 +14,7 @@ import (
 	"github.com/steady/steady/internal/endpoint"
 	"github.com/steady/steady/internal/keyed"
 	"github.com/steady/steady/internal/layer"
+	"github.com/steady/steady/internal/signal"
 	"github.com/steady/steady/transport"
 )
 
@@ -62,7 +63,7 @@ func (t *timedCall) Needs(dst []admit.Need) ([]admit.Need, error) {
 func (t *timedCall) Answered() bool {
 	call := t.call
 	timedOut := isTimeout(call)
-	if t.host == nil || !timedOut && (call.Resp == nil || call.Paced || call.Resp.StatusCode >= http.StatusBadRequest) {
+	if t.host == nil || !timedOut && (call.Resp == nil || call.Paced || call.Resp.StatusCode >= http.StatusBadRequest || signal.Read(call.Resp).Kind != signal.Final) {
 		return false // a refusal is quick however long the queue is
 	}
 	for _, e := range t.record(timedOut) {

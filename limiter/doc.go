@@ -5,9 +5,10 @@
 //   - [NewConcurrency] caps the calls in flight, until their response bodies end.
 //   - [NewAdaptive] learns a server's quota from its answers.
 //
-// Under each is the same bounded queue. Calls go in order of [WithPriority], and then of arrival. A
-// call that cannot be served in time is not sent: it gets a [transport.Refusal] that says when to
-// come back, and wraps [ErrLimited], [ErrQueueFull] or [ErrTooLarge].
+// Limiters in one chain admit a call together, when it is sent, so a call that waits holds nothing.
+// Calls go in order of [WithPriority], and tenants get fair shares. Under lasting overload the newest
+// call goes first. A call that cannot finish in time is not sent: it gets a [transport.Refusal] that
+// says when to come back, and wraps [ErrLimited], [ErrQueueFull] or [ErrTooLarge].
 //
 // A limiter has no goroutine of its own, and needs no closing.
 package limiter

@@ -9,6 +9,7 @@ import (
 	"github.com/steady/steady/internal/admit"
 	"github.com/steady/steady/internal/keyed"
 	"github.com/steady/steady/internal/quota"
+	"github.com/steady/steady/internal/respbody"
 	"github.com/steady/steady/transport"
 )
 
@@ -144,9 +145,13 @@ func (c *claim) answered(req *http.Request, resp *http.Response) {
 			})
 		}
 	})
+	var guard respbody.Guard
+	defer guard.Close()
+	guard.Hold(resp)
 	for _, e := range events {
 		transport.Emit(req, e)
 	}
+	guard.Hold(nil)
 }
 
 // readingOf finds the reading of one limit. Anthropic's "tokens" repeats whichever of its limits is

@@ -20,8 +20,8 @@ type (
 	maxWaitKey struct{}
 )
 
-// WithTenant says on whose behalf calls are made. Only a layer that is asked to key on the tenant
-// uses it: tenants that share an API key share that key's quota. The name appears in events and
+// WithTenant says on whose behalf calls are made. Tenants that share an API key share that key's
+// quota, and while calls wait for it each tenant gets a fair part. The name appears in events and
 // errors, so it should not be a secret.
 func WithTenant(ctx context.Context, tenant string) context.Context {
 	return context.WithValue(ctx, tenantKey{}, tenant)

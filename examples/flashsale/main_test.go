@@ -50,7 +50,7 @@ func TestWholeSaleInVirtualTime(t *testing.T) {
 
 func TestALastingSpikeFromOneTenantSparesTheOthers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := saleOf(t, overloadFlags+" -load 10 -quota 40")
+		s := saleOf(t, overloadFlags)
 		s.serve = inMemory
 		shops := s.play(io.Discard)
 		if plain, steady := shops[0], shops[2]; steady.quietSuccessRate() < 0.995 || len(steady.latencies) < len(plain.latencies) {
@@ -59,7 +59,7 @@ func TestALastingSpikeFromOneTenantSparesTheOthers(t *testing.T) {
 	})
 }
 
-const overloadFlags = "-lasting -noisy -deadline 2s -length 30s"
+const overloadFlags = "-lasting -noisy -deadline 2s -length 30s -load 10 -quota 40"
 
 func TestFigureFlashSaleOverload(t *testing.T) {
 	figure.SkipUnlessWanted(t)
