@@ -10,7 +10,7 @@ import (
 )
 
 // DefaultCheckRetry is the [CheckRetry] of a zero Config, for one of your own to fall back on. It
-// finds transient a lost connection, a timeout, 408, 425, a 429 or 403 that is a passing rate limit,
+// finds transient a lost connection, a timeout, 408, 425, a passing rate limit of any status,
 // a 409 to a keyed write, and any 5xx but 501 and 505. A server's should-retry header outranks that.
 func DefaultCheckRetry(ctx context.Context, resp *http.Response, err error) (bool, error) {
 	if err != nil {
