@@ -17,7 +17,8 @@ import (
 // NewDedupe returns a store for [idem.DedupeConfig]. It keeps each record in one string, under the
 // prefix, "dedupe:" and a hash. It panics if client is nil or cfg is not valid.
 //
-// A record that Redis loses lets a duplicate through, so turn persistence on and eviction off.
+// A record that Redis loses lets a duplicate through, so turn persistence on and eviction off. The
+// layer emits a transport.EventStoreEvicts if the server says that it evicts.
 func NewDedupe(client redis.UniversalClient, cfg Config) idem.Store {
 	return &dedupeStore{conn: newConn(client, cfg)}
 }

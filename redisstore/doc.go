@@ -5,6 +5,6 @@
 // Every decision is one atomic script that runs on Redis's clock, keeps to one cluster slot, and does
 // no harm if go-redis sends it twice. Every key expires.
 //
-// Each call to Redis has a short timeout. What happens to an HTTP call when Redis is slow or down is
-// set on the layer that uses the store.
+// Calls that overlap share round trips, and each round trip has a short timeout.
+// What happens to an HTTP call when Redis is slow or down is set on the layer that uses the store.
 package redisstore
