@@ -14,6 +14,8 @@ jobs:
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v5
+        with:
+          fetch-depth: 0 # a test builds the first release
       - uses: actions/setup-go@v6
         with:
           go-version: "1.26" # the linter and the API baseline are tied to a release
