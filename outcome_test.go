@@ -1,6 +1,7 @@
 package steady_test
 
 import (
+	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
@@ -76,6 +77,24 @@ func TestA408BeforeTheRequestsEndIsProof(t *testing.T) {
 		req := kit.Request(t.Context(), "POST", url, stalled)
 		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(strings.NewReader("order")), nil }
 		kit.Do(stack, req).Want(t, 200, "order")
+	})
+}
+
+func TestAThrottledMutationIsHeldAndRetried(t *testing.T) {
+	overBothProtocols(t, func() http.HandlerFunc {
+		var arrivals atomic.Int32
+		return func(w http.ResponseWriter, _ *http.Request) {
+			body := `{"data":{"ok":true}}`
+			if arrivals.Add(1) == 1 {
+				body = `{"errors":[{"type":"RATE_LIMITED"}]}`
+			}
+			w.Header().Set("Content-Encoding", "gzip") // as GitHub sends it, so the client is told no length
+			packed := gzip.NewWriter(w)
+			_, _ = io.WriteString(packed, body)
+			_ = packed.Close()
+		}
+	}, func(t *testing.T, stack http.RoundTripper, url string) {
+		kit.Do(stack, kit.Request(t.Context(), "POST", url+"/graphql", strings.NewReader(`{"query":"mutation{a}"}`))).Want(t, 200, `{"data":{"ok":true}}`)
 	})
 }
 

@@ -16,6 +16,7 @@ type family struct {
 	unit           Unit
 	shape          Shape
 	period         time.Duration
+	rank           int // the named families come first, in the order of their table
 }
 
 const remainingWord = "Remaining"
@@ -27,15 +28,17 @@ func familyOf(header, word string) (family, bool) {
 		return family{}, false
 	}
 	for i := range namedFamilies {
-		if f := &namedFamilies[i]; f.prefix == prefix && f.suffix == suffix {
-			return *f, true
+		if named := &namedFamilies[i]; named.suffix == suffix && named.prefix == prefix {
+			f := *named
+			f.rank = i
+			return f, true
 		}
 	}
 	if !slices.ContainsFunc(quotaMarks[:], func(mark string) bool { return strings.Contains(prefix, mark) }) ||
 		!strings.HasSuffix(prefix, "-") || suffix != "" && suffix[0] != '-' || strings.Contains(header, "Concurren") {
 		return family{}, false // a limit on concurrency comes back when calls end, not with time
 	}
-	f := family{prefix: prefix, suffix: suffix, name: header}
+	f := family{prefix: prefix, suffix: suffix, name: header, rank: len(namedFamilies)}
 	f.describe(header)
 	return f, true
 }
@@ -112,16 +115,6 @@ func (f *family) readExtras(r *Reading, h http.Header) {
 	r.Resource, r.PerOwner = cmp.Or(f.get(h, "Resource"), bucket, r.Resource), bucket != ""
 }
 
-// rank puts the named families first, in the order of their table.
-func (f *family) rank() int {
-	for i := range namedFamilies {
-		if namedFamilies[i].prefix == f.prefix && namedFamilies[i].suffix == f.suffix {
-			return i
-		}
-	}
-	return len(namedFamilies)
-}
-
 // familySet holds the first MaxReadings families of a response, in an order that does not depend on
 // how its map is walked.
 type familySet struct {
@@ -130,9 +123,9 @@ type familySet struct {
 }
 
 func (s *familySet) add(f *family) {
-	at, rank := s.n, f.rank()
+	at := s.n
 	for ; at > 0; at-- {
-		if before := &s.all[at-1]; cmp.Or(cmp.Compare(before.rank(), rank), cmp.Compare(before.name, f.name)) <= 0 {
+		if before := &s.all[at-1]; before.rank < f.rank || before.rank == f.rank && before.name < f.name {
 			break
 		}
 	}

@@ -7,7 +7,10 @@ import (
 	"time"
 )
 
-const policyHeader = "Ratelimit-Policy"
+const (
+	ietfHeader   = "Ratelimit"
+	policyHeader = "Ratelimit-Policy"
+)
 
 // appendIETF reads the RateLimit field until dst holds most readings.
 //
@@ -16,7 +19,7 @@ const policyHeader = "Ratelimit-Policy"
 //	"default";a=50;w=30                  draft 12
 func appendIETF(dst []Reading, h http.Header, most int) []Reading {
 	left := 2 * MaxReadings // each item starts a search of the policies
-	for _, line := range h["Ratelimit"] {
+	for _, line := range h[ietfHeader] {
 		if r, ok := readDictionary(line, h); ok && len(dst) < most {
 			dst = append(dst, r)
 			continue

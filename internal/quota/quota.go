@@ -87,14 +87,27 @@ func (r Reading) Rate() float64 {
 // negative or absurd, and all those of a response from a cache or with soft limits. Given room in
 // dst, it does not allocate for well-formed headers.
 func Append(dst []Reading, h http.Header) []Reading {
-	if !Stated(h) || IsCached(h) || h[softLimitHeader] != nil {
-		return dst
-	}
-	var found familySet
-	for name := range h {
-		if f, ok := familyOf(name, remainingWord); ok {
-			found.add(&f)
+	var (
+		found   familySet
+		shopify bool
+		ietf    bool
+	)
+	for name := range h { // one pass over the names costs less than looking up each dialect's
+		switch {
+		case name == softLimitHeader:
+			return dst
+		case name == shopifyHeader:
+			shopify = true
+		case name == ietfHeader:
+			ietf = true
+		case len(name) >= shortestRemaining:
+			if f, ok := familyOf(name, remainingWord); ok {
+				found.add(&f)
+			}
 		}
+	}
+	if found.n == 0 && !shopify && !ietf || IsCached(h) {
+		return dst
 	}
 	most := len(dst) + MaxReadings
 	for i := range found.n {
@@ -102,17 +115,21 @@ func Append(dst []Reading, h http.Header) []Reading {
 			dst = append(dst, r)
 		}
 	}
-	if len(dst) < most {
+	if shopify && len(dst) < most {
 		dst = appendShopify(dst, h)
 	}
-	return appendIETF(dst, h, most)
+	if ietf {
+		dst = appendIETF(dst, h, most)
+	}
+	return dst
 }
+
+const shortestRemaining = len("Ratelimit-Remaining")
 
 // Stated reports whether h may have the headers of a quota. It spares a caller the room for Append.
 func Stated(h http.Header) bool {
 	for name := range h {
-		if name == "Ratelimit" || name == shopifyHeader ||
-			len(name) >= len("Ratelimit-Remaining") && strings.Contains(name, remainingWord) {
+		if name == ietfHeader || name == shopifyHeader || len(name) >= shortestRemaining && strings.Contains(name, remainingWord) {
 			return true
 		}
 	}

@@ -15,22 +15,22 @@ import (
 // openRouterChat reports a failure of the model's provider in a 200.
 const openRouterChat = "/api/v1/chat/completions"
 
-// mayHideFailure reports whether resp is a 200 of a kind that can be a failure: one from a GraphQL
-// endpoint or OpenRouter, or one to a POST whose headers say to wait. Every answer passes through it.
+// mayHideFailure reports whether resp is a 200 of a kind that can be a failure. Every answer passes
+// through it, so it looks at the path before it looks up any header.
 func mayHideFailure(resp *http.Response) bool {
 	req := resp.Request
-	if resp.StatusCode != http.StatusOK || resp.Body == http.NoBody || req == nil || req.URL == nil {
+	if resp.StatusCode != http.StatusOK || req == nil || req.URL == nil {
 		return false
 	}
-	if path := req.URL.Path; strings.HasSuffix(path, "/graphql") || strings.HasSuffix(path, "/graphql/") ||
-		strings.HasSuffix(path, "/graphql.json") || path == openRouterChat {
+	path := strings.TrimSuffix(req.URL.Path, "/")
+	switch path[strings.LastIndexByte(path, '/')+1:] {
+	case "graphql", "graphql.json", "gql":
 		return true
+	case "", "query", "api", "v1", "v2": // GraphQL is served here too, and so is much else
+		remaining := resp.Header["X-Ratelimit-Remaining"]
+		return req.Method == http.MethodPost && (len(remaining) > 0 && remaining[0] == "0" || resp.Header["Retry-After"] != nil)
 	}
-	if req.Method != http.MethodPost {
-		return false
-	}
-	remaining := resp.Header["X-Ratelimit-Remaining"]
-	return len(remaining) > 0 && remaining[0] == "0" || resp.Header["Retry-After"] != nil
+	return path == openRouterChat
 }
 
 // readSuccess judges a 200 by its first bytes. It is a failure only if it is short and has errors and
@@ -49,7 +49,7 @@ func readSuccess(resp *http.Response) Verdict {
 		return Verdict{}
 	}
 	a := answer{status: http.StatusOK, header: resp.Header, fields: parseFields(body)}
-	if resp.Request.URL.Path == openRouterChat {
+	if strings.HasPrefix(resp.Request.URL.Path, openRouterChat) {
 		return a.embeddedStatus()
 	}
 	return a.graphQLErrors()

@@ -87,3 +87,15 @@ func TestDeepAndWideBodiesAreCut(t *testing.T) {
 		}
 	}
 }
+
+func BenchmarkReadAHealthyAnswer(b *testing.B) {
+	for _, method := range []string{http.MethodGet, http.MethodPost} {
+		resp := sample{status: http.StatusOK, body: "{}", header: []string{"Content-Type", "application/json", "Date", date}}.response()
+		resp.Request.Method, resp.Request.URL.Path = method, "/v1/orders"
+		b.Run(method, func(b *testing.B) {
+			for b.Loop() {
+				Read(resp)
+			}
+		})
+	}
+}

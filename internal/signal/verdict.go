@@ -78,7 +78,7 @@ func (v Verdict) IsRefusal() bool {
 
 // Read returns the verdict on resp: the one given to Overrule, or else what its status, headers and body
 // say. For the few answers whose body can change the verdict, it peeks at the body, which all layers do
-// only once between them. For a healthy answer it takes a few nanoseconds.
+// only once between them. A healthy answer costs a look at its path, and no allocation.
 func Read(resp *http.Response) Verdict {
 	if anyOverruled.Load() {
 		if v, ok := overruled(resp); ok {
