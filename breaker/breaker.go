@@ -1,15 +1,14 @@
-// Package breaker stops sending to a server that is failing, and finds out when it is well again.
+// Package breaker stops sending calls that are sure to fail, and finds out when they work again.
 //
-// Each host has a breaker of its own. It opens on a ratio of failures or on a long run of them, and
-// then refuses calls at once with [ErrOpen]. After a short rest it lets a few probes through, and
-// closes when they succeed. Throttling, other 4xx answers, cancellations and local refusals are not
-// failures.
+// A circuit opens when nearly nothing succeeds: for a whole host, or only for the endpoint, tenant,
+// credential or size of request that is failing. In the first seconds of an outage calls wait for a probe
+// to succeed, so that a restart loses none of them. After that they are refused at once with [ErrOpen].
+// Throttling, other 4xx answers, cancellations and local refusals are not failures.
 package breaker
 
 import (
 	"errors"
 	"net/http"
-	"sync"
 	"time"
 
 	"github.com/steady/steady/internal/admit"
@@ -34,121 +33,53 @@ const layerName = "breaker"
 
 // Breaker is the circuit-breaking layer. Transports that it wraps share its circuits.
 type Breaker struct {
-	cfg      Config
-	key      transport.KeyFunc
+	policy policy
+	key    transport.KeyFunc
+	hosts  *keyed.Map[*host]
+
+	// The layer's lock guards the rest. It may be taken under the lock of hosts, and never the reverse.
 	layer    admit.Layer
-	circuits *keyed.Map[*circuit]
+	passing  admit.Queue // of the attempts that are watched and not stopped; none ever waits in it
+	troubled map[*host]struct{}
+	groups   int // of all hosts
+	swept    time.Time
+	forced   map[string]string // states, by key
 }
 
 // New returns a circuit-breaking layer. It panics if cfg is not valid.
 func New(cfg Config) *Breaker {
 	check.Must(cfg.Validate())
-	b := &Breaker{cfg: cfg.withDefaults(), key: cfg.Key}
+	b := &Breaker{policy: newPolicy(cfg), key: cfg.Key, troubled: map[*host]struct{}{}, forced: map[string]string{}}
 	if b.key == nil {
 		b.key = transport.ByHost
 	}
-	b.layer = admit.Layer{Claim: b.claim, Name: layerName, JudgesServer: true}
-	b.circuits = keyed.New(cfg.MaxKeys, func(key keyed.Key) *circuit { return newCircuit(&b.cfg, &b.layer, key.String()) }, (*circuit).idle)
+	b.layer = admit.Layer{Claim: b.claim, Name: layerName, JudgesServer: true, MaxWait: b.policy.longestHold()}
+	b.passing.Layer = &b.layer
+	b.hosts = keyed.New(cfg.MaxKeys, b.newHost, (*host).idle)
 	return b
-}
-
-// Snapshot returns the state of each key's breaker, in order of key.
-func (b *Breaker) Snapshot() []transport.State {
-	var states []transport.State
-	for _, entry := range b.circuits.Entries() {
-		state := entry.Value.snapshot()
-		if b.cfg.Key == nil {
-			state.Host = entry.Key.Name
-		}
-		states = append(states, state)
-	}
-	return states
 }
 
 // Wrap implements transport.Middleware.
 func (b *Breaker) Wrap(next http.RoundTripper) http.RoundTripper {
-	if b.cfg.Disabled {
+	if b.policy.Disabled {
 		return layer.Over(next).Next
 	}
 	return b.layer.Wrap(next)
 }
-
-// claim is one attempt at a circuit. Unless that is closed, the attempt needs a place among the probes.
-type claim struct {
-	call    *admit.Call
-	entry   *keyed.Entry[*circuit]
-	pass    pass
-	isHedge bool
-	judged  bool
-}
-
-var claims = sync.Pool{New: func() any { return new(claim) }}
 
 func (b *Breaker) claim(call *admit.Call) (admit.Claim, error) {
 	ctx := call.Req.Context()
 	if ctx.Err() != nil {
 		return nil, nil // the server has no chance to fail it
 	}
-	entry := b.circuits.Acquire(keyed.Key{Name: b.key(call.Req), Scope: transport.Scope(ctx)})
+	key := keyed.Key{Name: b.key(call.Req), Scope: transport.Scope(ctx)}
+	entry := b.hosts.Acquire(key)
 	if entry == nil {
-		return nil, nil
+		return nil, b.refuseIfForced(key)
 	}
+	entry.Value.announce(call.Req)
 	c := claims.Get().(*claim)
-	c.call, c.entry, c.pass.number = call, entry, entry.Value.started.Add(1)
-	if entry.Value.era.Load() < 0 {
-		c.isHedge = layer.KindOf(ctx) == transport.AttemptHedge
-		announce(call.Req, entry.Value, entry.Value.advance())
-	}
+	c.call, c.entry, c.host = call, entry, entry.Value
 	call.Req = reqbody.Watch(call.Req)
 	return c, nil
-}
-
-func (c *claim) Needs(dst []admit.Need) ([]admit.Need, error) {
-	circuit := c.entry.Value
-	if c.pass.era = circuit.era.Load(); c.pass.era >= 0 {
-		return dst, nil
-	}
-	return append(dst, admit.Need{Queue: &circuit.queue, Constraint: c, Urgent: true}), nil
-}
-
-func (c *claim) Wait(now time.Time, _ float64, _ bool) (time.Duration, error) {
-	if refusal := c.entry.Value.mayProbe(now, !c.isHedge); refusal != nil {
-		return 0, refusal
-	}
-	return 0, nil
-}
-
-func (c *claim) Charge(now time.Time, _ float64, _ bool) {
-	c.entry.Value.beginProbe(now)
-	c.pass.probeBegan, c.call.Probe = now, true
-}
-
-func (c *claim) Refund(time.Time, float64) {
-	c.entry.Value.report(c.pass, noEvidence, 0)
-	c.pass.probeBegan = time.Time{}
-}
-
-func (*claim) Forecast(time.Time, float64, float64) admit.Forecast { return admit.Forecast{} }
-
-func (c *claim) Answered() bool {
-	circuit := c.entry.Value
-	verdict := circuit.cfg.judge(c.call)
-	c.judged = true
-	announce(c.call.Req, circuit, circuit.report(c.pass, verdict, circuit.ended.Add(1)))
-	return false
-}
-
-func (c *claim) End() {
-	if circuit := c.entry.Value; !c.judged {
-		circuit.report(c.pass, noEvidence, circuit.ended.Add(1))
-	}
-	c.entry.Release()
-	*c = claim{}
-	claims.Put(c)
-}
-
-func announce(req *http.Request, c *circuit, entered string) {
-	if entered != "" {
-		transport.Emit(req, transport.Event{Kind: transport.EventBreaker, Layer: layerName, Key: c.key, Reason: entered})
-	}
 }

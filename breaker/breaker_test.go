@@ -169,7 +169,7 @@ func TestQuickErrorsBesideSlowAnswersDoNotOpen(t *testing.T) {
 }
 
 func TestOpeningProbingAndClosing(t *testing.T) {
-	run(t, breaker.Config{}, func(r rig) {
+	run(t, breaker.Config{OpenFor: rest, Probes: 3, HoldFor: transport.NoWait}, func(r rig) {
 		events := new(kit.Events)
 		ctx := transport.WithObservers(r.Context(), events)
 		for range 20 {
@@ -238,7 +238,7 @@ func TestAResultFromBeforeTheOutageIsNoProbe(t *testing.T) {
 }
 
 func TestKeysFailApart(t *testing.T) {
-	run(t, breaker.Config{}, func(r rig) {
+	run(t, breaker.Config{ConsecutiveFailures: 20}, func(r rig) {
 		r.call(20, down)
 		r.server.Then(ok)
 		kit.Get(r.Context(), r.rt, "http://other.test/").Want(r, 200, "ok")
@@ -273,7 +273,7 @@ func TestQueuedCallsAreNotSentOnceItOpens(t *testing.T) {
 		"with a layer between":     transport.MiddlewareFunc(func(next http.RoundTripper) http.RoundTripper { return next }),
 	} {
 		t.Run(name, func(t *testing.T) {
-			run(t, breaker.Config{}, func(r rig) {
+			run(t, breaker.Config{OpenFor: rest}, func(r rig) {
 				rt := r.Wrap(between.Wrap(limiter.New(limiter.Config{Rate: 10, Burst: 1}).Wrap(r.server)))
 				r.server.Then(kit.After(time.Millisecond, down))
 				var wg sync.WaitGroup

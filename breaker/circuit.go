@@ -1,171 +1,148 @@
 package breaker
 
 import (
-	"errors"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/sony/gobreaker/v2"
-
 	"github.com/steady/steady/internal/admit"
+	"github.com/steady/steady/internal/endpoint"
 	"github.com/steady/steady/transport"
 )
 
-// forgetAfter lets a host that is never called again give up its place, long after its rest ended.
-const forgetAfter = time.Hour
+const (
+	// callsPerProbe ends a rest early under heavy traffic, so that a recovery loses few calls.
+	callsPerProbe = 100
+	// slowFailure is how long a failure can take before a probe's verdict is no longer worth a long wait.
+	slowFailure = time.Second
+	// outlastFactor is how many times longer than the failures a probe must run to count as a success.
+	outlastFactor = 4
+	// longestRelease bounds the time over which held calls are let go.
+	longestRelease = time.Second
+)
 
-// circuit is the breaker of one key. gobreaker is its state machine, and is told of an attempt only
-// once that has ended. Told at the start, it would wait for good on a probe that never reports.
+// circuit is one outage of one group, from the failure that opens it until its held calls have left.
 type circuit struct {
-	cfg   *Config
-	key   string
-	queue admit.Queue
+	admit.Queue
+	*policy
+	group *group
+	state string
 
-	// era changes with each change of state, and is negative unless the circuit is closed.
-	era            atomic.Int64
-	started, ended atomic.Int64
+	holdUntil    time.Time // calls wait until then for the outage to end
+	holdingSince time.Time // when the queue last began to fill
 
-	mu          sync.Mutex
-	machine     *gobreaker.CircuitBreaker[struct{}]
-	state       gobreaker.State
-	lastFailure time.Time // for an open circuit, when it opened
-	window      window
-	run         int
-	pending     int64       // for the failure being reported
-	probes      []time.Time // when each unanswered probe began
-	probed      int         // probes that have succeeded
+	restBegan, probeAt time.Time
+	stopped            int // calls, since the rest began
+	failedProbes       int
+	probes             []probe // unanswered, oldest first
+	passed             int     // probes that have succeeded
+	probed             coverage
+
+	releaseAt  time.Time // of the next held call, once the circuit has closed
+	releaseGap time.Duration
 }
 
-// pass is an attempt's leave to go ahead.
-type pass struct {
-	era, number int64
-	probeBegan  time.Time // zero unless it is a probe
+type probe struct {
+	number int64
+	began  time.Time
 }
 
-func newCircuit(cfg *Config, l *admit.Layer, key string) *circuit {
-	c := &circuit{cfg: cfg, key: key, queue: admit.Queue{Layer: l, Key: key}, window: newWindow(cfg.Window)}
-	c.machine = gobreaker.NewCircuitBreaker[struct{}](gobreaker.Settings{
-		MaxRequests: uint32(cfg.Probes),
-		Timeout:     max(1, cfg.OpenFor-1), // gobreaker rests until just after its timeout
-		ReadyToTrip: func(gobreaker.Counts) bool {
-			return cfg.trips(evidence{c.window.sum(), float64(c.run), float64(c.pending)})
-		},
-		OnStateChange: func(_ string, _, to gobreaker.State) { c.enter(to) },
-	})
-	return c
+// rest opens the circuit until its next probe.
+func (c *circuit) rest(now time.Time) {
+	from := now
+	if c.probeAt.After(now) && c.eager { // a probe that went early has used that turn
+		from = c.probeAt
+	}
+	c.state, c.restBegan, c.probeAt = Open, now, from.Add(c.policy.rest(c.failedProbes, c.holdUntil.Sub(from)))
+	c.stopped, c.probes, c.passed = 0, nil, 0
+	c.Wake()
 }
 
-func (c *circuit) enter(state gobreaker.State) {
-	c.state, c.window, c.run, c.probes, c.probed = state, newWindow(c.cfg.Window), 0, nil, 0
-	era := max(c.era.Load(), -c.era.Load()) + 1
-	if state != gobreaker.StateClosed {
-		era = -era
+// stop counts a call that has met the circuit.
+func (c *circuit) stop(now time.Time) {
+	if c.stopped++; c.eager && c.stopped >= callsPerProbe && c.probeAt.After(now) && now.Sub(c.restBegan) >= firstRest {
+		c.probeAt = now
+		c.Wake()
 	}
-	c.era.Store(era)
 }
 
-// advance returns the name of the state that the circuit has entered with time, if any.
-func (c *circuit) advance() (entered string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if before := c.state; c.machine.State() != before {
-		return c.state.String()
+// untilProbe is how long an open circuit keeps a call from being its probe. A call unlike the latest
+// probes may take the next turn early, so that a busy endpoint that stays down cannot take every turn
+// from a quiet one that is back.
+func (c *circuit) untilProbe(now time.Time, traits *endpoint.Traits) time.Duration {
+	wait := c.probeAt.Sub(now)
+	if c.eager && c.narrow && now.After(c.holdUntil) && c.isUnlikeProbes(traits) {
+		wait -= c.OpenFor / 2
 	}
-	return ""
+	return max(0, wait)
 }
 
-// mayProbe returns a refusal unless the circuit has closed, or has room for a probe and the attempt is fit for one.
-func (c *circuit) mayProbe(now time.Time, fit bool) *transport.Refusal {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.probes = slices.DeleteFunc(c.probes, func(began time.Time) bool { return now.Sub(began) >= c.cfg.ProbeTimeout })
-	if c.state == gobreaker.StateOpen || c.state == gobreaker.StateHalfOpen && (len(c.probes)+c.probed >= c.cfg.Probes || !fit) {
-		return c.refusal()
-	}
-	return nil
+func (c *circuit) isUnlikeProbes(traits *endpoint.Traits) bool {
+	return len(c.probed.traits) > 0 && !c.probed.coversWithin(&c.group.coverage, traits)
 }
 
-func (c *circuit) beginProbe(now time.Time) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.probes = append(c.probes, now)
+// decide returns 0 if a call may go now, as a probe. Otherwise it returns when to ask again, and whether
+// the call should wait that long.
+func (c *circuit) decide(now time.Time, traits *endpoint.Traits) (wait time.Duration, hold bool) {
+	if c.state == Open {
+		return c.untilProbe(now, traits), !c.probeAt.After(c.holdUntil)
+	}
+	c.probes = slices.DeleteFunc(c.probes, func(p probe) bool { return now.Sub(p.began) >= c.ProbeTimeout })
+	if len(c.probes)+c.passed < c.Probes {
+		return 0, false
+	}
+	patience := c.ProbeTimeout
+	if c.group.slowest >= slowFailure {
+		patience = min(patience, slowFailure)
+	}
+	hopeLeft := max(c.probes[len(c.probes)-1].began.Add(patience).Sub(now), c.holdUntil.Sub(now))
+	wait = c.ProbeTimeout - now.Sub(c.probes[0].began)
+	if hopeLeft > 0 {
+		wait = min(wait, hopeLeft, c.untilOutlasted(now))
+	}
+	return max(1, wait), hopeLeft > 0 && c.HoldFor >= 0
 }
 
-var errSick = errors.New("the attempt failed")
-
-// report ends a pass, and returns the name of the state that the circuit has entered, if any.
-func (c *circuit) report(p pass, v verdict, ended int64) (entered string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if p.era != c.era.Load() {
-		return ""
+// untilOutlasted is how long it is until the probe has run so much longer than the failures did that the
+// server must be working on it. A model's answer can take a minute, and held calls need not wait for that.
+func (c *circuit) untilOutlasted(now time.Time) time.Duration {
+	slowest := c.group.slowest
+	if !c.lenient || len(c.probes) == 0 || slowest == 0 || slowest >= slowFailure || c.group.cut {
+		return transport.Forever
 	}
-	if i := slices.Index(c.probes, p.probeBegan); i >= 0 {
-		c.probes = slices.Delete(c.probes, i, i+1)
-	}
-	var err error
-	switch v {
-	case noEvidence:
-		return ""
-	case well:
-		c.run = 0
-		if c.state == gobreaker.StateClosed {
-			c.window.current().successes++
-			return ""
-		}
-		c.probed++
-	case sick:
-		c.window.current().failures++
-		c.run++
-		c.lastFailure, c.pending, err = time.Now(), max(0, p.number-ended), errSick
-	}
-	before := c.state
-	_, _ = c.machine.Execute(func() (struct{}, error) { return struct{}{}, err })
-	if c.state == before {
-		return ""
-	}
-	return c.state.String()
+	return max(slowFailure, outlastFactor*slowest) - now.Sub(c.probes[0].began)
 }
 
-func (c *circuit) refusal() *transport.Refusal {
-	r := &transport.Refusal{Layer: layerName, Key: c.key, RetryAfter: c.rest(), Err: ErrOpen}
-	if r.RetryAfter == 0 {
-		r.RetryAfter = c.cfg.OpenFor // the probes have yet to tell
+func (c *circuit) beginProbe(now time.Time, number int64, traits *endpoint.Traits) {
+	c.state, c.probes = HalfOpen, append(c.probes, probe{number, now})
+	if !c.isUnlikeProbes(traits) {
+		c.probed = coverage{}
 	}
-	return r
+	c.probed.add(traits)
 }
 
-// rest is how much longer the circuit stays open.
-func (c *circuit) rest() time.Duration {
-	if c.state != gobreaker.StateOpen {
-		return 0
-	}
-	return max(0, c.cfg.OpenFor-time.Since(c.lastFailure))
+func (c *circuit) endProbe(number int64) {
+	c.probes = slices.DeleteFunc(c.probes, func(p probe) bool { return p.number == number })
+	c.Wake()
 }
 
-func (c *circuit) idle() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	quiet := time.Since(c.lastFailure)
-	if c.state == gobreaker.StateClosed {
-		return quiet > c.cfg.Window
+// close lets the held calls go, evenly over half of the time in which they gathered. A server that has just
+// started then sees about three times its usual rate, and not all of them at once.
+func (c *circuit) close(now time.Time) {
+	c.state, c.releaseAt = Closed, now
+	if held := c.Len(); held > 0 {
+		c.releaseGap = min(now.Sub(c.holdingSince)/2, longestRelease) / time.Duration(held)
 	}
-	return quiet-c.cfg.OpenFor > forgetAfter
+	c.Wake()
 }
 
-// snapshot leaves the machine alone: a change of state belongs to a call, whose observers hear of it.
-func (c *circuit) snapshot() transport.State {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	ended := c.ended.Load()
-	s := transport.State{
-		Layer: layerName, Key: c.key, Breaker: c.state.String(), Remaining: -1,
-		InFlight: int(c.started.Load() - ended), RetryAfter: c.rest(),
+// retryAfter is when a refused call should come back.
+func (c *circuit) retryAfter(now time.Time) time.Duration {
+	if c.state == Open && c.probeAt.After(now) {
+		return c.probeAt.Sub(now)
 	}
-	if c.state == gobreaker.StateOpen && s.RetryAfter == 0 {
-		s.Breaker = HalfOpen
-	}
-	return s
+	return c.OpenFor // the probes have yet to tell
+}
+
+func (c *circuit) refusal(now time.Time) *transport.Refusal {
+	return &transport.Refusal{Layer: layerName, Key: c.Key, RetryAfter: c.retryAfter(now), Err: ErrOpen}
 }

@@ -1,7 +1,6 @@
 package breaker
 
 import (
-	"cmp"
 	"math"
 	"net/http"
 	"time"
@@ -14,11 +13,16 @@ import (
 const Off = -1
 
 // Config sets up a [Breaker]. The zero value is ready to use.
+//
+// By default a circuit opens on a run of failures too long to be chance, and stops only the calls that
+// are like those that failed. Setting FailureRatio, MinAttempts, Window or ConsecutiveFailures replaces
+// that rule with fixed counts of attempts, which open the circuit of a whole key. The defaults of
+// those four apply only then.
 type Config struct {
 	// Disabled makes the layer pass calls straight through.
 	Disabled bool
-	// Key sorts requests into groups that fail together. The default is transport.ByHost. The scope
-	// of a call's context is appended.
+	// Key sorts requests into groups that fail together. By default each host is a key, within which an
+	// endpoint, a tenant or a credential can fail alone. The scope of a call's context is appended.
 	Key transport.KeyFunc
 
 	// FailureRatio opens the breaker when this share of the attempts in Window have failed. The
@@ -32,10 +36,15 @@ type Config struct {
 	// come. The default is 20.
 	ConsecutiveFailures int
 
-	// OpenFor is how long an open breaker refuses every call before it probes. The default is 1.5 s.
+	// OpenFor is how long an open breaker sends nothing before it probes. The default starts at 100 ms and
+	// grows to 1.5 s. With fixed counts it is 1.5 s.
 	OpenFor time.Duration
+	// HoldFor is how long after a breaker opens its calls wait for a probe to succeed, rather than being
+	// refused. The default is 4 s, or none if OpenFor or a fixed count is set. transport.NoWait also refuses
+	// the calls that would wait for the verdict of a half-open breaker's probes.
+	HoldFor time.Duration
 	// Probes is how many calls a half-open breaker lets through. It closes when that many have
-	// succeeded, and opens again when one fails. The default is 3.
+	// succeeded, and opens again when one fails. The default is 1, or 3 if ProbeTimeout or a fixed count is set.
 	Probes int
 	// ProbeTimeout is how long an unanswered probe keeps others from taking its place. The probe is
 	// not cut. The default is 5 s.
@@ -58,19 +67,9 @@ func (c Config) Validate() error {
 		check.Field("Window", c.Window, c.Window == 0 || c.Window >= time.Millisecond && c.Window <= 24*time.Hour, "must be from 1ms to 24h"),
 		check.Field("ConsecutiveFailures", c.ConsecutiveFailures, c.ConsecutiveFailures >= Off, "must not be negative, except for Off"),
 		check.NotNegative("OpenFor", c.OpenFor),
+		check.Field("HoldFor", c.HoldFor, c.HoldFor >= transport.NoWait, "must not be negative, except for transport.NoWait"),
 		check.Field("Probes", c.Probes, c.Probes >= 0 && c.Probes <= math.MaxUint16, "must be from 0 to 65535"),
 		check.NotNegative("ProbeTimeout", c.ProbeTimeout),
 		check.NotNegative("MaxKeys", c.MaxKeys),
 	)
-}
-
-func (c Config) withDefaults() Config {
-	c.FailureRatio = cmp.Or(c.FailureRatio, 0.5)
-	c.MinAttempts = cmp.Or(c.MinAttempts, 20)
-	c.Window = cmp.Or(c.Window, 10*time.Second)
-	c.ConsecutiveFailures = cmp.Or(c.ConsecutiveFailures, 20)
-	c.OpenFor = cmp.Or(c.OpenFor, 1500*time.Millisecond)
-	c.Probes = cmp.Or(c.Probes, 3)
-	c.ProbeTimeout = cmp.Or(c.ProbeTimeout, 5*time.Second)
-	return c
 }

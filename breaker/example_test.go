@@ -3,10 +3,12 @@ package breaker_test
 import (
 	"errors"
 	"fmt"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"time"
 
+	"github.com/steady/steady"
 	"github.com/steady/steady/breaker"
 )
 
@@ -31,4 +33,18 @@ func Example() {
 	// 502 Bad Gateway
 	// 502 Bad Gateway
 	// not sent: the breaker is open
+}
+
+func ExampleBreaker_Force() {
+	stack := steady.New(steady.Config{})
+	client := &http.Client{Transport: stack}
+
+	if err := stack.Breaker().Force("payments.test", breaker.Open); err != nil {
+		log.Fatal(err)
+	}
+	defer stack.Breaker().Release("payments.test")
+
+	_, err := client.Get("https://payments.test/v1/charges")
+	fmt.Println(errors.Is(err, breaker.ErrOpen))
+	// Output: true
 }

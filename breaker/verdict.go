@@ -16,6 +16,7 @@ type verdict int
 
 const (
 	noEvidence verdict = iota
+	throttled          // the server is up, which says nothing of whether calls succeed
 	well
 	sick
 )
@@ -26,10 +27,18 @@ func (c *Config) judge(call *admit.Call) verdict {
 		return noEvidence
 	case c.IsFailure != nil:
 		return sickIf(c.IsFailure(resp, err))
-	case call.Paced, err != nil && attempt.IsPermanent(err), err == nil && resp.StatusCode == http.StatusTooManyRequests:
+	case err != nil && attempt.IsPermanent(err):
+		return noEvidence
+	case err != nil:
+		return sick
+	}
+	switch v := signal.Read(call.Resp); {
+	case v.IsRefusal():
+		return throttled
+	case call.Paced, v.Kind == signal.Declined:
 		return noEvidence
 	default:
-		return sickIf(err != nil || resp.StatusCode >= 500 && signal.Read(resp).Kind != signal.Final)
+		return sickIf(v.IsFailure())
 	}
 }
 
@@ -44,19 +53,4 @@ func sickIf(failed bool) verdict {
 func isOurDoing(req *http.Request, err error) bool {
 	callerLeft := req.Context().Err() != nil && !layer.TimedOut(req.Context())
 	return callerLeft || reqbody.Broken(req.Body) || transport.OutcomeOf(nil, err).Attempts == 0
-}
-
-// evidence is what is known when an attempt has failed.
-type evidence struct {
-	tally // of the window
-	run   float64
-	// pending counts earlier attempts that are still running. Errors often come faster than answers,
-	// so at the start of a spike all that has ended may be errors, from a server that is mostly well.
-	pending float64
-}
-
-func (c *Config) trips(e evidence) bool {
-	ended := e.failures + e.successes
-	return c.ConsecutiveFailures != Off && e.run >= float64(c.ConsecutiveFailures) && e.run > e.pending ||
-		c.FailureRatio != Off && ended >= float64(c.MinAttempts) && e.failures >= c.FailureRatio*(ended+e.pending)
 }

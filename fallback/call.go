@@ -46,6 +46,7 @@ func (c *call) try(req *http.Request, to *target, remaining int) bool {
 	}
 	began := time.Now()
 	v := &visit{Context: req.Context(), layer: c.Layer, target: to, home: req.URL}
+	v.hasNext = remaining > 0 || c.lastResort != nil
 	sent, r := c.send(req, v, c.shareFor(to, remaining))
 
 	c.outcome.Attempts += r.outcome.Attempts

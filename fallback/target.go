@@ -55,9 +55,10 @@ func canonical(given http.Header) http.Header {
 // comes back as a new request, its Response leads to the target that gave it.
 type visit struct {
 	context.Context
-	layer  *Layer
-	target *target
-	home   *url.URL // as the caller gave it
+	layer   *Layer
+	target  *target
+	home    *url.URL // as the caller gave it
+	hasNext bool     // the call can go on to another target, or to the last resort
 }
 
 type visitKey struct{ *Layer }
@@ -68,6 +69,10 @@ func (v *visit) Value(key any) any {
 		return v
 	case choiceKey{}:
 		return nil // the list was for this layer, not for another beneath it
+	case layer.FallbackKey{}:
+		if v.hasNext {
+			return true
+		}
 	}
 	return v.Context.Value(key)
 }

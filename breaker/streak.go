@@ -1,0 +1,97 @@
+package breaker
+
+import "time"
+
+const (
+	// A streak opens a circuit only when it has this many failed attempts, of this many calls.
+	leastAttempts = 20
+	leastCalls    = 10
+	// mostAttempts always suffice. It is where a server with about 3% successes counts as down.
+	mostAttempts = 512
+	// surprise is how many times longer than usual a streak must be. The lengths of streaks that come by
+	// chance are geometric, so about one in e^surprise is that long.
+	surprise = 16
+	// usualOver is about how many streaks the usual length is averaged over.
+	usualOver = 8
+	// longestAnswer is how long attempts that are still running can keep a circuit closed.
+	longestAnswer = 30 * time.Second
+)
+
+// streak is one group's failures since its last success. The default rule opens a circuit on a streak
+// that chance cannot explain. A server that fails 80% of its requests at any load often fails twenty in a
+// row, and to stop calling it would only lose the other 20%.
+//
+// Attempts are numbered in the order in which they were sent. That order decides, because errors often
+// come faster than answers.
+type streak struct {
+	attempts, calls int
+	first           int64 // the number of the attempt that began it
+	began, latest   time.Time
+	slowest         time.Duration // of the failures that were timed, or zero
+	cut             bool          // one of them was a stream that had begun well
+
+	succeeded int64   // the highest number of a success
+	usual     float64 // the moving average of the failures between one success and the next
+
+	// The sample is the first attempts that were sent after the streak began.
+	sampleFrom, sampleTo int64
+	sampled, running     int
+}
+
+// enough is how many failed attempts open the circuit.
+func (s *streak) enough() int {
+	return min(max(leastAttempts, int(surprise*(s.usual+0.5))), mostAttempts)
+}
+
+// sent notes an attempt that leaves, and ended one that has ended in any way.
+func (s *streak) sent(number int64) {
+	if s.attempts == 0 || s.sampled >= s.enough() {
+		return
+	}
+	if s.sampled == 0 {
+		s.sampleFrom = number
+	}
+	s.sampleTo = number
+	s.sampled++
+	s.running++
+}
+
+func (s *streak) ended(number int64) {
+	if s.running > 0 && s.sampleFrom <= number && number <= s.sampleTo {
+		s.running--
+	}
+}
+
+// succeed reports whether the success ends the streak. One that was sent before the streak began does not.
+func (s *streak) succeed(number int64) bool {
+	s.succeeded = max(s.succeeded, number)
+	if s.attempts > 0 && number < s.first {
+		return false
+	}
+	length := float64(min(s.attempts, s.enough()))
+	*s = streak{succeeded: s.succeeded, latest: s.latest, usual: s.usual + (length-s.usual)/usualOver}
+	return true
+}
+
+// fail reports whether the failure adds to the streak. One that was sent before a success does not.
+func (s *streak) fail(now time.Time, o *observation) bool {
+	if o.number < s.succeeded {
+		return false
+	}
+	if s.attempts == 0 {
+		s.first, s.began = o.number, now
+	}
+	s.attempts++
+	if !o.repeat {
+		s.calls++
+	}
+	s.latest, s.slowest, s.cut = now, max(s.slowest, o.took), s.cut || o.cut
+	return true
+}
+
+// isOutage reports whether the streak opens the circuit, now that the attempt with this number has
+// failed. While an earlier attempt of the sample is still running, it may be a slow success.
+func (s *streak) isOutage(number int64) bool {
+	undecided := s.running > 0 && number > s.sampleFrom && s.latest.Sub(s.began) < longestAnswer
+	return s.attempts >= s.enough() && s.calls >= leastCalls && !undecided
+}
