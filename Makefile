@@ -8,7 +8,7 @@ BASELINE := .ci/api.export
 # The race detector needs cgo, which Go turns off where there is no C compiler.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
-.PHONY: test test-slow lint vet api api-baseline figures
+.PHONY: test test-slow sweep lint vet api api-baseline figures
 
 test:
 	@for module in $(QUICK); do go test -C $$module $(RACE) -timeout 30m $(TESTFLAGS) ./... || exit 1; done
@@ -19,6 +19,12 @@ test:
 test-slow:
 	go test -C lab/field -p 1 -timeout 30m $(TESTFLAGS) ./...
 	@for program in nginx prometheus etcd kube-apiserver weed; do command -v $$program >/dev/null || echo "Skipped the tests that need $$program: .ci/run shows how to install it."; done
+
+# Compares steady with a plain client in generated scenarios. See docs/never-worse.md.
+SEEDS ?= 300
+FROM  ?= 1000
+sweep:
+	go test ./internal/differential -v -count 1 -timeout 2h -run '^TestSweep$$' -seeds $(SEEDS) -from $(FROM)
 
 lint:
 	GOBIN=$(CURDIR)/bin go install $(GOLANGCI)
