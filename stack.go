@@ -13,6 +13,7 @@ import (
 	"github.com/steady/steady/internal/layer"
 	"github.com/steady/steady/limiter"
 	"github.com/steady/steady/observe"
+	"github.com/steady/steady/pool"
 	"github.com/steady/steady/reads"
 	"github.com/steady/steady/retry"
 	"github.com/steady/steady/transport"
@@ -44,6 +45,9 @@ type Config struct {
 	Retry retry.Config
 	// Hedge sends a second copy of a slow call.
 	Hedge *retry.HedgeConfig
+	// Pools spread each attempt over API keys, deployments or replicas. The layers that follow keep their
+	// state for each member. A call belongs to the first pool whose BaseURL covers it.
+	Pools []*pool.Pool
 	// Breaker stops sending to a failing host.
 	Breaker breaker.Config
 	// Limiter keeps to a rate that you know.
@@ -71,7 +75,7 @@ func (c Config) Validate() error {
 			c.Timeout.Validate(), validateIfSet(c.Idem), c.Retry.Validate(), validateIfSet(c.Hedge), c.Breaker.Validate(),
 			validateIfSet(c.Limiter), validateIfSet(c.Concurrency), c.Adaptive.Validate(),
 		},
-		noneNil("Observers", c.Observers), noneNil("PerCall", c.PerCall),
+		noneNil("Observers", c.Observers), noneNil("PerCall", c.PerCall), noneNil("Pools", c.Pools),
 		noNilRule(c.Reads), noneNil("ExtraLimiters", c.ExtraLimiters), noneNil("PerAttempt", c.PerAttempt),
 	)...)
 }
@@ -132,6 +136,9 @@ func New(cfg Config) *Stack {
 	s.add(retry.New(cfg.Retry))
 	if cfg.Hedge != nil {
 		s.add(retry.NewHedge(*cfg.Hedge))
+	}
+	for _, p := range cfg.Pools {
+		s.add(p)
 	}
 	s.add(s.breaker)
 	if cfg.Limiter != nil {

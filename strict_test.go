@@ -25,6 +25,7 @@ import (
 	"github.com/steady/steady/limiter"
 	"github.com/steady/steady/llm"
 	"github.com/steady/steady/observe"
+	"github.com/steady/steady/pool"
 	"github.com/steady/steady/reads"
 	"github.com/steady/steady/retry"
 	"github.com/steady/steady/transport"
@@ -73,6 +74,12 @@ var layers = map[string]func() transport.Middleware{
 			req.Header.Set("X-Signature", "signed")
 			return nil
 		})
+	},
+	"pool": func() transport.Middleware {
+		same := func(_ context.Context, body []byte) ([]byte, error) { return body, nil }
+		return pool.New(pool.Config{BaseURL: "http://provider.test", Members: []pool.Member{
+			{Name: "first", Header: http.Header{"Authorization": {"Bearer first"}}}, {Name: "second", RewriteBody: same},
+		}})
 	},
 	"foreign": func() transport.Middleware {
 		return transport.MiddlewareFunc(func(next http.RoundTripper) http.RoundTripper { return transport.RoundTripperFunc(next.RoundTrip) })

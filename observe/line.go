@@ -45,6 +45,11 @@ func describe(ctx context.Context, e *transport.Event) (slog.Level, string) {
 		return slog.LevelInfo, "steady: server asked for a pause"
 	case transport.EventFallback:
 		return describeFallback(e)
+	case transport.EventMember:
+		if e.Reason == "restored" {
+			return slog.LevelInfo, "steady: member restored"
+		}
+		return slog.LevelWarn, "steady: member set aside"
 	case transport.EventReplay:
 		return slog.LevelDebug, "steady: answer replayed"
 	case transport.EventStoreDown:

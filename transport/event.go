@@ -34,6 +34,8 @@ const (
 	EventPause EventKind = "pause"
 	// EventFallback is the result at one target: its name as Key, Status or Err, and Reason.
 	EventFallback EventKind = "fallback"
+	// EventMember is a pool setting a member aside for Duration, or restoring it: its name as Key, and Reason.
+	EventMember EventKind = "member"
 	// EventReplay is a call answered with another call's response: Status, and the Duration waited.
 	EventReplay EventKind = "replay"
 	// EventStoreDown is a shared store failing: Err, and what is done instead as Reason.

@@ -1,0 +1,196 @@
+package pool
+
+import (
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/steady/steady/internal/attempt"
+	"github.com/steady/steady/internal/layer"
+	"github.com/steady/steady/transport"
+)
+
+// history is what a call's retries need to know of its earlier attempts. The lock guards it.
+type history struct {
+	pool         *Pool
+	method, path string
+
+	failed []*health
+	ranAt  string // the name of the member at which the write may have run
+	// lost is set if the write may have run, and the way back to its member is not known.
+	lost error
+}
+
+var errLost = errors.New("steady: pool cannot repeat a write that may have run, since a layer has hidden at which member")
+
+// historyOf finds the history in the result that the retry layer passes on, or else begins one.
+func (p *Pool) historyOf(req *http.Request) *history {
+	fresh := &history{pool: p, method: req.Method, path: req.URL.Path, lost: layer.DoubtOf(req.Context())}
+	previous := layer.PreviousOf(req.Context())
+	if previous == nil {
+		return fresh
+	}
+	var (
+		found   *history
+		carrier *memberError
+	)
+	if errors.As(previous.Err, &carrier) {
+		found = carrier.history
+	} else if previous.Resp != nil {
+		if v := p.visitOf(previous.Resp.Request); v != nil {
+			found = v.call.history
+		}
+	}
+	switch {
+	case found == nil && fresh.lost == nil && transport.OutcomeOf(previous.Resp, previous.Err).MayHaveRun:
+		fresh.lost = errLost
+	case found != nil && found.pool == p && found.method == req.Method && found.path == req.URL.Path:
+		return found
+	}
+	return fresh
+}
+
+func (h *history) add(failed *health) {
+	if !slices.Contains(h.failed, failed) && len(h.failed) < maxSkipped {
+		h.failed = append(h.failed, failed)
+	}
+}
+
+// keyOf returns the hash of a write's idempotency key, or zero if it has none in a header that can be told.
+func keyOf(req *http.Request) uint64 {
+	if !attempt.IsKeyedWrite(req) {
+		return 0
+	}
+	var first, key string
+	for name, values := range req.Header {
+		lower := strings.ToLower(name)
+		isKey := strings.Contains(lower, "idempoten") || lower == "paypal-request-id"
+		if isKey && len(values) > 0 && strings.TrimSpace(values[0]) != "" && (first == "" || name < first) {
+			first, key = name, values[0]
+		}
+	}
+	if key == "" {
+		return 0
+	}
+	return stableHash(key)
+}
+
+// isBound reports whether the call has one member to go to, full or not.
+func (c *call) isBound() bool {
+	return !c.free && (c.key != 0 || c.history.ranAt != "" || c.history.lost != nil)
+}
+
+// goHome binds the attempt to the one member that it can use. If that is full, it waits in the member's own limits.
+func (v *visit) goHome() (err error) {
+	v.locked(func(now time.Time) { v.member, err = v.home(now) })
+	if err != nil {
+		return err
+	}
+	candidate, err := v.prepare(v.member)
+	v.locked(func(now time.Time) {
+		if err == nil {
+			v.candidate = candidate
+			room, refusal := candidate.Room(now, false, nil)
+			v.unsure, err = room.Unsure || room.Blocker != nil, refusal
+		}
+		if err != nil {
+			v.call.skip(v.member, err)
+		} else {
+			v.commit(now)
+		}
+	})
+	return err
+}
+
+// home is the member at which the write may have run. A new idempotency key goes by its hash, so that another
+// process, or this one after a restart, would send it to the same member.
+func (v *visit) home(now time.Time) (*member, error) {
+	c, s := v.call, v.pool.set.Load()
+	name := c.history.ranAt
+	if name == "" && c.key != 0 {
+		name = v.pool.pins.memberOf(c.key)
+	}
+	m := s.byName[name]
+	switch {
+	case name != "" && m == nil:
+		c.outcome.MayHaveRun = true
+		return nil, &transport.Refusal{Layer: layerName, Key: name, Err: ErrMemberGone}
+	case m != nil:
+	case len(s.members) == 1:
+		m = s.members[0]
+	case c.history.lost != nil && !c.free:
+		return nil, c.history.lost
+	default:
+		m = s.highest(c.key, func(m *member) bool {
+			return c.fitnessOf(m, now) <= secondary || m.reason == paused && !slices.Contains(c.skipped, m.health)
+		})
+		if m == nil {
+			m = s.highest(c.key, func(m *member) bool { return !slices.Contains(c.skipped, m.health) })
+		}
+		if m == nil {
+			m = s.members[0]
+		}
+	}
+	if v.holdsPin = c.key != 0; v.holdsPin {
+		v.pool.pins.hold(c.key, m.name)
+	}
+	return m, nil
+}
+
+// settle records where a write may have run, and reports whether the call is free to go to another member.
+// It needs the lock.
+func (v *visit) settle(outcome transport.Outcome) (mayLeave bool) {
+	c := v.call
+	switch {
+	case c.free:
+		return true
+	case v.sent != nil && outcome.MayHaveRun:
+		c.history.ranAt = v.member.name
+	case v.holdsPin:
+		v.pool.pins.release(c.key)
+	}
+	return c.history.ranAt == "" && (c.key == 0 || v.pool.pins.memberOf(c.key) == "")
+}
+
+// pins remembers the member of each of the latest idempotency keys. It has two generations, and drops the
+// older when the newer is full. So it holds between limit and twice as many.
+type pins struct {
+	limit        int
+	newer, older map[uint64]pin
+}
+
+type pin struct {
+	member string
+	holds  int // attempts that are under way or may have run
+}
+
+func (p *pins) get(key uint64) pin {
+	if found, ok := p.newer[key]; ok {
+		return found
+	}
+	return p.older[key]
+}
+
+func (p *pins) memberOf(key uint64) string { return p.get(key).member }
+
+func (p *pins) hold(key uint64, member string) { p.put(key, pin{member, p.get(key).holds + 1}) }
+
+// release follows an attempt that provably did not run.
+func (p *pins) release(key uint64) {
+	held := p.get(key)
+	held.holds--
+	p.put(key, held)
+}
+
+func (p *pins) put(key uint64, value pin) {
+	delete(p.older, key)
+	if delete(p.newer, key); value.holds <= 0 {
+		return
+	}
+	if p.newer == nil || len(p.newer) >= p.limit {
+		p.newer, p.older = map[uint64]pin{}, p.newer
+	}
+	p.newer[key] = value
+}
