@@ -12,8 +12,8 @@ import (
 const (
 	// timeoutSteps is how many steps a timeout is counted in. See awaitTimeout.
 	timeoutSteps = 32
-	// maxStretch is the most timeouts that a round trip may take in a process that is short of CPU.
-	maxStretch = 20
+	// maxTrip bounds a round trip in a process that is so short of CPU that its timeout hardly runs.
+	maxTrip = time.Minute
 )
 
 var errNoReply = errors.New("redisstore: no reply from Redis")
@@ -53,7 +53,7 @@ func roundTrip[T any](ctx context.Context, timeout time.Duration, call func(cont
 //
 // It takes only the values of ctx. Set on a socket, a caller's deadline would pass for a failure of Redis.
 func startTrip[T any](ctx context.Context, timeout time.Duration, call func(context.Context) (T, error), finish func(T, error)) (abandon func()) {
-	deadline := time.Now().Add(max(timeout, maxStretch*timeout)) // the product may overflow
+	deadline := time.Now().Add(max(timeout, maxTrip))
 	ctx, cancel := context.WithDeadline(context.WithoutCancel(ctx), deadline)
 	var (
 		finished atomic.Bool
