@@ -31,7 +31,7 @@ type Config struct {
 	// the first 64 KiB of the body. It must not read resp.Body, and cannot override the rule on writes.
 	AlsoFailed func(resp *http.Response, body []byte) bool
 	// MaxBody is how many bytes of a request body are held, to rewrite it, or to resend one that has no
-	// GetBody. Zero means 4 MiB.
+	// GetBody and cannot seek. Zero means 4 MiB.
 	MaxBody int64
 }
 

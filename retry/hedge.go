@@ -73,7 +73,7 @@ func NewHedge(cfg HedgeConfig) *Hedge {
 
 // Wrap implements transport.Middleware.
 func (h *Hedge) Wrap(next http.RoundTripper) http.RoundTripper {
-	return &hedgeTransport{Hedge: h, Inner: layer.Over(next)}
+	return &hedgeTransport{Hedge: h, Inner: layer.Over(attempt.Guard(layer.Over(next).Next))}
 }
 
 type hedgeTransport struct {

@@ -16,7 +16,8 @@ import (
 //   - It pings an HTTP/2 connection that has been silent for 30 seconds.
 //
 // Dialling and the TLS handshake each get ten seconds. To change a bound, set its field on the
-// result before the first call.
+// result before the first call. Give the layers the *http.Transport itself, and not a wrapper of it:
+// they clone it to move a retry off a bad connection.
 func NewBase() *http.Transport {
 	return &http.Transport{
 		Proxy:                 http.ProxyFromEnvironment,

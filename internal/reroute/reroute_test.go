@@ -119,6 +119,16 @@ func TestAStaleConnectionIsLeftAndItsStreamsGoOn(t *testing.T) {
 	}
 }
 
+func TestEachLayerLeavesAFailingAddressAlone(t *testing.T) {
+	c := newCluster(t, true, hang, ok)
+	rt := retry.NewHedge(retry.HedgeConfig{Delay: attemptLimit}).Wrap(c.base())
+	if completed(t, rt, "GET", c.url, 1, patient) != 1 {
+		t.Error("the hedge did not reach the second address")
+	}
+	c = newCluster(t, true, busy, ok)
+	kit.Get(t.Context(), retry.New(retry.Config{MinBackoff: time.Millisecond}).Wrap(c.base()), c.url).Want(t, 200, "ok")
+}
+
 // deafConn loses what it is given once it is told to, as a connection does that a NAT has forgotten.
 type deafConn struct {
 	net.Conn
