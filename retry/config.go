@@ -37,6 +37,9 @@ type Config struct {
 	// MaxBody is how many bytes are recorded of a request body that has no GetBody and cannot seek. A
 	// longer body is sent once. The default is 4 MiB, or 16 MiB if the request states its length.
 	MaxBody int64
+	// DisableResume leaves a download that breaks to fail. By default, a GET whose answer has a strong
+	// ETag is continued with range requests, unseen by its reader.
+	DisableResume bool
 	// MaxKeys is how many hosts have a budget of their own; the rest share one. The default is 131,072.
 	MaxKeys int
 }

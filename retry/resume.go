@@ -20,7 +20,7 @@ const reasonResume = "resume"
 
 // makeResumable gives resp a body that continues after a break, if that can be done safely.
 func (t *retryTransport) makeResumable(req *http.Request, resp *http.Response) {
-	if resp == nil {
+	if resp == nil || t.cfg.DisableResume {
 		return
 	}
 	if download, ok := resume.Start(req, resp); ok {

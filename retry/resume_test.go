@@ -156,6 +156,7 @@ func TestResumingKeepsToTheLimitsOfRetries(t *testing.T) {
 		sent    int
 		reasons []string
 	}{
+		"turned off":   {retry.Config{DisableResume: true}, 1, nil},
 		"one attempt":  {retry.Config{MaxAttempts: 1}, 1, []string{"attempts"}},
 		"a CheckRetry": {retry.Config{CheckRetry: never}, 1, nil},
 		"the budget":   {retry.Config{Budget: retry.Budget{Floor: 5}}, 6, []string{"budget"}},
