@@ -1,10 +1,12 @@
 package llm
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/steady/steady"
@@ -14,10 +16,9 @@ import (
 )
 
 const (
-	defaultMaxBody        = 32 << 20
-	defaultMaxModels      = 256
-	defaultMaxKeys        = 16384
-	defaultFirstEventWait = 10 * time.Second
+	defaultMaxBody   = 32 << 20
+	defaultMaxModels = 256
+	defaultMaxKeys   = 16384
 )
 
 // AnyModel is the key, in [Config.Quotas], of the quota that each model without an entry gets.
@@ -32,7 +33,7 @@ type Config struct {
 	Stack steady.Config
 
 	// Models are tried in order, in place of the model that a request names. None means that model
-	// alone. Embeddings always keep theirs. [WithModels] and [WithTier] choose for one call.
+	// alone. Embeddings and signed requests always keep theirs. [WithModels] and [WithTier] choose for one call.
 	Models []string
 	// Tiers are lists of models by name, for [WithTier].
 	Tiers map[string][]string
@@ -56,17 +57,23 @@ type Config struct {
 	MaxQueue int
 
 	// Prices are by model. The name in the answer, which is often dated, is looked up first, and then
-	// the name in the request. There are no built-in prices.
+	// the name in the request. There are no built-in prices: see [ParsePrices] and [Stack.SetPrices].
 	Prices map[string]Price
 	// MaxSpend refuses calls once this much has been spent since New or [Stack.ResetReport]. While it
 	// is set, a call to a model with no price is refused too. Zero means no cap.
 	MaxSpend Money
+	// Budgets caps what each tenant spends in a day or a month.
+	Budgets BudgetConfig
+	// OnUsage is told of each attempt that may have cost something, as it ends and before its caller
+	// sees the end. It is called from many goroutines at once. The context has the call's values, and
+	// is not cancelled with it.
+	OnUsage func(context.Context, Usage)
 	// StreamUsage asks for the usage of each streamed chat completion, which OpenAI otherwise leaves
 	// out. It is off by default because it adds a last chunk, with no choices, to the stream.
 	StreamUsage bool
-	// FirstEventWait is how long a stream's headers are held back in case its first event is an
-	// overload error. Zero means all of the model's time, where ModelTimeout or a fallback limits that,
-	// and otherwise 10 seconds. [transport.NoWait] turns the check off.
+	// FirstEventWait is how long an answer's headers are held back in case it fails before its first
+	// output. Zero means 10 seconds for a silent stream, or all of the model's time where ModelTimeout
+	// or a fallback limits that, and 30 seconds more once it has begun. [transport.NoWait] turns the check off.
 	FirstEventWait time.Duration
 
 	// MaxBody is the longest request body that is read. A longer one is sent as it is, and counted as
@@ -99,6 +106,10 @@ func (c Config) Validate() error {
 		check.NotNegative("MaxQueue", c.MaxQueue),
 		check.NotNegative("MaxSpend", c.MaxSpend),
 		check.Field("MaxSpend", c.MaxSpend, c.MaxSpend <= 0 || len(c.Prices) > 0, "needs Prices"),
+		check.Field("Budgets.For", "set", c.Budgets.For == nil || len(c.Prices) > 0, "needs Prices"),
+		check.Field("Budgets.Store", "set", c.Budgets.Store == nil || c.Budgets.For != nil, "needs Budgets.For"),
+		check.Field("Budgets.Lease", c.Budgets.Lease, c.Budgets.Lease == 0 || c.Budgets.Lease >= time.Second, "must be at least a second"),
+		check.NotNegative("Budgets.MaxAccounts", c.Budgets.MaxAccounts),
 		check.Field("FirstEventWait", c.FirstEventWait, c.FirstEventWait >= transport.NoWait, "must not be negative, except for transport.NoWait"),
 		check.NotNegative("MaxBody", c.MaxBody),
 		check.NotNegative("MaxModels", c.MaxModels),
@@ -111,10 +122,7 @@ func (c Config) Validate() error {
 	for _, model := range slices.Sorted(maps.Keys(c.Quotas)) {
 		results = append(results, c.Quotas[model].check(fmt.Sprintf("Quotas[%q].", model))...)
 	}
-	for _, model := range slices.Sorted(maps.Keys(c.Prices)) {
-		results = append(results, c.Prices[model].check(fmt.Sprintf("Prices[%q].", model))...)
-	}
-	return check.Config("llm.Config", results...)
+	return check.Config("llm.Config", slices.Concat(results, checkPrices(c.Prices))...)
 }
 
 func isFallback(m transport.Middleware) bool {
@@ -132,12 +140,28 @@ func (q Quota) check(prefix string) []error {
 	}
 }
 
-func (p Price) check(prefix string) []error {
-	return []error{
-		check.NotNegative(prefix+"Input", p.Input), check.NotNegative(prefix+"Output", p.Output),
-		check.NotNegative(prefix+"Cached", p.Cached), check.NotNegative(prefix+"CacheWrite", p.CacheWrite),
-		check.NotNegative(prefix+"CacheWriteHour", p.CacheWriteHour), check.NotNegative(prefix+"Reasoning", p.Reasoning),
+func (p Price) check(prefix string) (results []error) {
+	for range maxTiers {
+		results = append(results,
+			check.NotNegative(prefix+"Input", p.Input), check.NotNegative(prefix+"Output", p.Output),
+			check.NotNegative(prefix+"Cached", p.Cached), check.NotNegative(prefix+"CacheWrite", p.CacheWrite),
+			check.NotNegative(prefix+"CacheWriteHour", p.CacheWriteHour), check.NotNegative(prefix+"CacheWrite12Hours", p.CacheWrite12Hours),
+			check.NotNegative(prefix+"Reasoning", p.Reasoning),
+			check.Field(prefix+"LongAbove", p.LongAbove, p.LongAbove >= 0 && (p.Long == nil) == (p.LongAbove == 0), "must be positive if Long is set, and otherwise zero"),
+		)
+		if p.Long == nil {
+			return results
+		}
+		p, prefix = *p.Long, prefix+"Long."
 	}
+	return append(results, check.Field(strings.TrimSuffix(prefix, "."), "set", false, fmt.Sprintf("a model may have at most %d prices", maxTiers)))
+}
+
+func checkPrices(prices map[string]Price) (results []error) {
+	for _, model := range slices.Sorted(maps.Keys(prices)) {
+		results = append(results, prices[model].check(fmt.Sprintf("Prices[%q].", model))...)
+	}
+	return results
 }
 
 // models lists every name that c gives, some more than once.

@@ -15,13 +15,20 @@ type job struct {
 	call  *llmwire.Call // nil if the request could not be read, and so goes unmetered
 	name  string        // the model, as keys and labels give it
 	input int64         // the estimate
+
+	tenant string
+	budget Budget
+	prices map[string]Price // as they were when the call began
+	// uncapped is set for a request that may well not be to a model, and so is never refused for its cost.
+	uncapped bool
+
 	// tooFew is what the provider had left when it last refused the call for tokens.
 	tooFew atomic.Int64
 }
 
 type jobKey struct{}
 
-// jobOf returns nil if req is not a call to a model.
+// jobOf returns nil if req is known to run no model.
 func jobOf(req *http.Request) *job {
 	j, _ := req.Context().Value(jobKey{}).(*job)
 	return j
@@ -46,7 +53,8 @@ type describerTransport struct {
 }
 
 func (t *describerTransport) RoundTrip(req *http.Request) (*http.Response, error) {
-	if !llmwire.EndpointOf(req).API.IsMetered() {
+	e := llmwire.EndpointOf(req)
+	if e.API == llmwire.Other || e.API == llmwire.Stateless {
 		if jobOf(req) != nil { // the context came from an earlier call's response
 			req = req.WithContext(context.WithValue(req.Context(), jobKey{}, nil))
 		}
@@ -57,11 +65,20 @@ func (t *describerTransport) RoundTrip(req *http.Request) (*http.Response, error
 		return nil, err
 	}
 	j := t.describe(call)
-	req = req.WithContext(context.WithValue(transport.WithScope(req.Context(), j.name), jobKey{}, j))
+	ctx := req.Context()
+	if call != nil {
+		ctx = transport.WithScope(ctx, j.name)
+	}
+	j.uncapped = e.API == llmwire.Unknown || call == nil && e.IsSecondary() && !e.ModelIsInURL()
+	j.tenant, j.prices = transport.Tenant(ctx), *t.ledger.prices.Load()
+	if t.ledger.budgets != nil && !j.uncapped {
+		j.budget = t.ledger.budgets.For(j.tenant)
+	}
+	req = req.WithContext(context.WithValue(ctx, jobKey{}, j))
 	if refusal := t.ledger.refusal(j); refusal != nil {
 		return layer.Refuse(req, refusal)
 	}
-	if t.streamUsage && call != nil {
+	if t.streamUsage && call != nil && !llmwire.IsSigned(req) {
 		if body := call.BodyAskingForUsage(); body != nil {
 			req = withBody(req, body)
 		}

@@ -2,14 +2,14 @@ package llm
 
 import (
 	"cmp"
+	"context"
 	"errors"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/steady/steady/internal/keyed"
-	"github.com/steady/steady/internal/llmwire"
 	"github.com/steady/steady/transport"
 )
 
@@ -17,78 +17,50 @@ import (
 var (
 	// ErrMaxSpend means that [Config.MaxSpend] has been reached.
 	ErrMaxSpend = errors.New("the spending cap has been reached")
-	// ErrNoPrice means that the model is not in [Config.Prices], so a cap could not count the call.
+	// ErrNoPrice means that the model is not in [Config.Prices], so a cap or a budget could not count the call.
 	ErrNoPrice = errors.New("the model has no price, and there is a spending cap")
 )
 
 const spendLayer = "spend"
 
-// ledger keeps the report, and what has been spent of the cap.
+// ledger keeps the prices, the report, what has been spent of the cap, and the tenants' budgets.
 type ledger struct {
-	prices   map[string]Price
+	prices   atomic.Pointer[map[string]Price]
 	maxSpend Money
 	maxRows  int
+	budgets  *budgets // nil if there are none
+	onUsage  func(context.Context, Usage)
 
 	mu    sync.Mutex
 	rows  map[rowKey]*entry
-	spent exact // the rows' costs, and a guess at each answer whose usage never came
+	spent exact // what the attempts have counted against the cap
 }
 
 type rowKey struct{ model, tenant string }
 
 type entry struct {
 	Row
-	cost exact
+	cost, estimated exact
 }
 
 func newLedger(cfg Config) *ledger {
-	return &ledger{prices: maps.Clone(cfg.Prices), maxSpend: cfg.MaxSpend, maxRows: cmp.Or(cfg.MaxKeys, defaultMaxKeys), rows: map[rowKey]*entry{}}
+	l := &ledger{
+		maxSpend: cfg.MaxSpend, maxRows: cmp.Or(cfg.MaxKeys, defaultMaxKeys), budgets: newBudgets(cfg.Budgets), onUsage: cfg.OnUsage,
+		rows: map[rowKey]*entry{},
+	}
+	l.setPrices(cfg.Prices)
+	return l
 }
 
-// ending is how one attempt ended.
-type ending struct {
-	llmwire.Result
-	// free is set if there is proof that no model ran.
-	free bool
-	// status is that of an answer that was not a success, and so is seldom billed. Otherwise it is 0.
-	status int
+func (l *ledger) setPrices(prices map[string]Price) {
+	own := make(map[string]Price, len(prices))
+	for model, price := range prices {
+		own[model] = price.clone()
+	}
+	l.prices.Store(&own)
 }
 
-// entryOf prices one attempt. It also returns what to count against the cap.
-func (l *ledger) entryOf(j *job, end ending) (e entry, spent exact) {
-	u := end.Usage
-	e.Row = Row{Requests: 1, Input: u.Input, Cached: u.Cached, CacheWrite: u.CacheWrite, Output: u.Output, Reasoning: u.Reasoning}
-	if end.Failed {
-		e.Errors = 1
-	}
-	if end.free {
-		return e, exact{}
-	}
-	if j.call == nil {
-		e.Unknown, e.Unmetered = 1, 1
-		return e, exact{}
-	}
-	price, priced := l.prices[end.Model]
-	if !priced || end.Model == "" {
-		price, priced = l.prices[j.call.Model]
-	}
-	e.cost = price.of(u)
-	switch {
-	case end.Unreadable:
-		e.Unknown, e.Unmetered = 1, 1
-	case !end.Complete, end.OtherModels:
-		e.Unknown = 1
-	case !priced:
-		e.Unknown, e.Unpriced = 1, 1
-	}
-	if !end.Complete && end.status == 0 {
-		u.Input, u.Output = cmp.Or(u.Input, j.input), max(u.Output, j.output())
-	}
-	return e, price.of(u)
-}
-
-func (l *ledger) record(model, tenant string, j *job, end ending) {
-	e, spent := l.entryOf(j, end)
+func (l *ledger) record(model, tenant string, b *bill) {
 	key := rowKey{model, keyed.Shorten(tenant)}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -101,14 +73,15 @@ func (l *ledger) record(model, tenant string, j *job, end ending) {
 		row = &entry{Row: Row{Model: key.model, Tenant: key.tenant}}
 		l.rows[key] = row
 	}
-	row.add(e)
-	l.spent.add(spent)
+	row.add(b.entry)
+	l.spent.add(b.capped)
 }
 
 func (e *entry) add(more entry) {
 	e.addCounts(more.Row)
 	e.cost.add(more.cost)
-	e.Cost = e.cost.money()
+	e.estimated.add(more.estimated)
+	e.Cost, e.Estimated = e.cost.money(), e.estimated.money()
 }
 
 func (l *ledger) report(reset bool) Report {
@@ -129,20 +102,20 @@ func (l *ledger) report(reset bool) Report {
 	return Report{Rows: rows, Total: total.Row}
 }
 
-// refusal returns nil if the cap lets j be sent.
+// refusal returns nil if j may be sent, as far as this process knows.
 func (l *ledger) refusal(j *job) *transport.Refusal {
-	if l.maxSpend == 0 {
+	if j.uncapped || l.maxSpend == 0 && j.budget == (Budget{}) {
 		return nil
 	}
-	if l.left() == 0 {
+	if l.maxSpend > 0 && l.left() == 0 {
 		return &transport.Refusal{Layer: spendLayer, Err: ErrMaxSpend}
 	}
 	if j.call != nil {
-		if _, priced := l.prices[j.call.Model]; !priced {
+		if _, priced := j.prices[j.call.Model]; !priced {
 			return &transport.Refusal{Layer: spendLayer, Key: j.name, Err: ErrNoPrice}
 		}
 	}
-	return nil
+	return l.budgets.knownRefusal(j)
 }
 
 func (l *ledger) left() Money {

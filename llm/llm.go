@@ -1,5 +1,5 @@
 // Package llm is a stack for model APIs: OpenAI's chat, Responses and embeddings, the gateways that
-// copy them, Anthropic and Gemini. It goes under the vendor's own SDK:
+// copy them, Anthropic, Gemini, Bedrock and Ollama. It goes under the vendor's own SDK:
 //
 //	stack := llm.New(llm.Config{})
 //	client := &http.Client{Transport: stack}
@@ -10,7 +10,8 @@
 //     bill. Calls that create something lasting keep the rule for writes.
 //   - A breaker and quotas for each model, on tokens as well as on requests.
 //   - An ordered list of models to fall back through, and a polite last resort.
-//   - A [Report] of tokens and money for each model and tenant, and a cap on spending.
+//   - A [Report] of tokens and money for each model and tenant, and the [Usage] of each call.
+//   - A cap on spending, and a [Budget] for each tenant.
 //
 // Streams pass through byte for byte, and are metered as they go. Nothing is translated between
 // vendors' formats. Requests to other endpoints get the default stack's behaviour.

@@ -128,7 +128,13 @@ func TestOnlyWhatCreatesNothingLastingIsRepeatedAfterDoubt(t *testing.T) {
 		{"/v1/responses", hello, 2},
 		{"/v1/responses", `{"model":"a","background":true}`, 1},
 		{"/v1/responses", `{"model":"a","conversation":{"id":"c"}}`, 1},
+		{"/v1/messages", `{"model":"a","thread":{"type":"continue","previous_message_id":"m"}}`, 1},
 		{"/v1/responses", `not JSON`, 1},
+		{"/v1/completions", hello, 2},
+		{"/model/a/converse", `{}`, 2},
+		{"/api/chat", hello, 2},
+		{"/api/chat", `{"model":"a","id":"chat-7","messages":[]}`, 1},
+		{"/courses/7/completions", `{"user":"ann"}`, 1},
 		{"/v1/messages/batches", hello, 1},
 		{"/v1/files", hello, 1},
 		{"/v1/moderations", `{"input":"Hello"}`, 2},
@@ -227,10 +233,11 @@ func TestValidateNamesEveryBadField(t *testing.T) {
 		Models: []string{""}, Tiers: map[string][]string{"best": nil}, ModelTimeout: -1, LastResort: llm.Reply(""),
 		Quotas: map[string]llm.Quota{"a": {Output: -2}}, MaxWait: -2, MaxQueue: -1,
 		Prices: map[string]llm.Price{"a": {Cached: llm.Dollars(1e30)}}, MaxSpend: -1, FirstEventWait: -2, MaxBody: -1, MaxModels: -1, MaxKeys: -1,
+		Budgets: llm.BudgetConfig{Lease: 1, MaxAccounts: -1},
 	}.Validate()
 	for _, field := range []string{
 		"Models", `Tiers["best"]`, "ModelTimeout", "LastResort", `Quotas["a"].Output`, "MaxWait", "MaxQueue", `Prices["a"].Cached`,
-		"MaxSpend", "FirstEventWait", "MaxBody", "MaxModels", "MaxKeys",
+		"MaxSpend", "FirstEventWait", "MaxBody", "MaxModels", "MaxKeys", "Budgets.Lease", "Budgets.MaxAccounts",
 	} {
 		if !strings.Contains(fmt.Sprint(err), "llm.Config."+field+" is") {
 			t.Errorf("%s is not named in: %v", field, err)

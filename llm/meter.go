@@ -1,6 +1,7 @@
 package llm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -35,28 +36,45 @@ func (t *meterTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if j == nil {
 		return t.Next.RoundTrip(req)
 	}
-	if refusal := t.refusal(j); refusal != nil { // the cap may have been reached while it queued
-		claimOf(req, j).settle(ending{free: true})
-		return layer.Refuse(req, refusal)
+	run := &run{meter: t.meter, job: j, req: req, ctx: req.Context(), claim: claimOf(req, j)}
+	if err := run.reserve(); err != nil {
+		run.claim.settle(ending{free: true})
+		return nil, err
 	}
-	run := &run{meter: t.meter, job: j, ctx: req.Context(), claim: claimOf(req, j)}
 	resp, err := run.send(t.Next, req)
 	if err != nil {
 		return nil, err
 	}
 	body := run.watch(resp)
-	if body == nil || !body.answer.IsStream() || t.firstEventWait == transport.NoWait {
+	if body == nil {
 		return resp, nil
 	}
-	return body.awaitFirstEvent(resp, run.holdFor())
+	if resp, err = run.awaitOutput(resp, body); err == nil && body.answer.IsStream() && resp.StatusCode == http.StatusOK {
+		body.stream.Mark(req, resp)
+	}
+	return resp, err
 }
 
-// run is one attempt that has been sent.
+// run is one attempt that has left the queues.
 type run struct {
 	*meter
-	job   *job
-	ctx   context.Context
-	claim *claim
+	job       *job
+	req       *http.Request
+	ctx       context.Context
+	claim     *claim
+	reserved  reservations
+	requestID string
+}
+
+// reserve asks the cap again, which may have been reached while the call queued, and then the tenant's
+// budget. After an error the request's body is closed.
+func (r *run) reserve() (err error) {
+	if refusal := r.refusal(r.job); refusal != nil {
+		_, err = layer.Refuse(r.req, refusal)
+		return err
+	}
+	r.reserved, err = r.budgets.reserve(r.req, r.job)
+	return err
 }
 
 var errPanicked = errors.New("a layer beneath panicked")
@@ -69,6 +87,7 @@ func (r *run) send(next http.RoundTripper, req *http.Request) (resp *http.Respon
 			r.endUnanswered(err)
 		}
 	}()
+	r.budgets.noteHealth(req)
 	if resp, err = attempt.Send(next, req); err == nil {
 		r.claim.answered(req, resp)
 	}
@@ -81,7 +100,14 @@ func (r *run) end(end ending) {
 		name = r.names.ofProven(r.job.call.Model)
 	}
 	r.claim.settle(end)
-	r.record(name, transport.Tenant(r.ctx), r.job, end)
+	b := billOf(r.job, end)
+	r.record(name, r.job.tenant, &b)
+	r.reserved.settle(b.capped.money())
+	if r.onUsage != nil && !end.free {
+		u := b.usage(r.job, end)
+		u.Host, u.Path, u.RequestID = r.req.URL.Host, r.req.URL.Path, r.requestID
+		r.tell(r.ctx, u)
+	}
 }
 
 func (r *run) endUnanswered(err error) {
@@ -89,6 +115,7 @@ func (r *run) endUnanswered(err error) {
 	end := ending{free: !outcome.MayHaveRun}
 	if outcome.Attempts == 0 { // a layer beneath refused it
 		r.claim.settle(end)
+		r.reserved.settle(0)
 		return
 	}
 	end.Failed = !r.gaveUp()
@@ -103,6 +130,7 @@ func (r *run) gaveUp() bool {
 // watch meters the body of resp as it is read. If there is nothing to learn from it, the attempt ends
 // now and watch returns nil.
 func (r *run) watch(resp *http.Response) *meteredBody {
+	r.requestID = llmwire.RequestID(resp.Header)
 	if resp.StatusCode < http.StatusOK || resp.StatusCode >= http.StatusMultipleChoices {
 		r.end(endingOf(resp))
 		return nil
@@ -128,6 +156,7 @@ func endingOf(resp *http.Response) ending {
 // first. Close may be called during a Read.
 type meteredBody struct {
 	source io.ReadCloser
+	stream layer.Stream
 
 	mu      sync.Mutex
 	run     *run // nil once it has ended
@@ -151,11 +180,12 @@ func (b *meteredBody) Read(p []byte) (int, error) {
 
 func (b *meteredBody) Close() error {
 	b.mu.Lock()
+	defer b.mu.Unlock()
+	err := b.source.Close() // first, so that the model stops while the store and OnUsage are told
 	if b.run != nil {
 		b.end(nil)
 	}
-	b.mu.Unlock()
-	return b.source.Close()
+	return err
 }
 
 // abandon is for callers who end the context and never close the body, which net/http allows.
@@ -173,12 +203,19 @@ func (b *meteredBody) abandon() {
 
 func (b *meteredBody) end(err error) {
 	b.unwatch()
-	whole := errors.Is(err, io.EOF)
-	end := ending{Result: b.answer.Result(whole)}
-	end.Failed = end.Failed || err != nil && !whole && !b.run.gaveUp()
+	r, whole := b.run, errors.Is(err, io.EOF)
+	b.run = nil
+	end := ending{Result: b.answer.Result(whole), outputSeen: b.answer.OutputSeen()}
+	broke := err != nil && !whole && !r.gaveUp() || whole && b.answer.IsPreamble()
+	// The caller's own deadline says nothing of the server, and nor does its quota or its credit.
+	unwell := broke && r.ctx.Err() == nil && !end.Complete || b.answer.Failure().Status >= http.StatusInternalServerError ||
+		whole && b.answer.IsCutShort()
+	end.Failed = end.Failed || broke
+	end.streamed = b.answer.IsStream() && (end.outputSeen > 0 || !end.Failed)
 	if failure, _ := b.answer.Opening(); failure.Status != 0 && !end.Complete {
 		end = endingOf(&http.Response{StatusCode: failure.Status})
 	}
-	b.run.end(end)
-	b.run = nil
+	r.requestID = cmp.Or(r.requestID, b.answer.ID())
+	b.stream.End(unwell)
+	r.end(end)
 }

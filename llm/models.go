@@ -20,7 +20,7 @@ import (
 func Reply(text string) func(*http.Request) (*http.Response, error) {
 	return func(req *http.Request) (*http.Response, error) {
 		_, call, err := reader{defaultMaxBody}.reread(req)
-		if !generates(call) {
+		if !generates(call) || call.IsSecondary() {
 			return nil, err
 		}
 		contentType, body := call.Reply(text, time.Now())
@@ -67,9 +67,10 @@ func (t *modelTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 		return t.Next.RoundTrip(req)
 	}
 	p, _ := req.Context().Value(planKey{}).(plan)
-	// If one of the user's layers has put in a model, for another provider perhaps, that one stands.
-	if len(p.models) == 0 || p.first != call.Model {
-		if !t.hasLastResort && t.timeout == 0 {
+	// If one of the user's layers has put in a model, for another provider perhaps, or has signed the
+	// request, its model stands.
+	if len(p.models) == 0 || p.first != call.Model || llmwire.IsSigned(req) {
+		if !t.hasLastResort && t.timeout == 0 || call.IsSecondary() {
 			return t.Next.RoundTrip(req)
 		}
 		p = plan{models: []string{call.Model}, asked: call.Model}

@@ -45,15 +45,35 @@ type Price struct {
 	CacheWrite Money
 	// CacheWriteHour prices what Anthropic keeps in its cache for an hour. Zero means CacheWrite.
 	CacheWriteHour Money
+	// CacheWrite12Hours prices what OpenAI keeps in its cache for 12 hours. Zero means CacheWrite.
+	CacheWrite12Hours Money
 	// Reasoning prices the output that was thinking. Zero means Output.
 	Reasoning Money
+
+	// Long replaces this price for the whole of a call whose prompt has more than LongAbove tokens.
+	// Nil means one price for every length.
+	Long      *Price
+	LongAbove int64
+}
+
+// clone copies the chain of Long, which [Price.check] has found to end.
+func (p Price) clone() Price {
+	if p.Long != nil {
+		long := p.Long.clone()
+		p.Long = &long
+	}
+	return p
 }
 
 func (p Price) of(u llmwire.Usage) (cost exact) {
+	for p.Long != nil && u.Input > p.LongAbove {
+		p = *p.Long
+	}
 	write := cmp.Or(p.CacheWrite, p.Input)
 	cost.charge(u.Input-u.Cached-u.CacheWrite, p.Input)
 	cost.charge(u.Cached, cmp.Or(p.Cached, p.Input))
-	cost.charge(u.CacheWrite-u.CacheWriteHour, write)
+	cost.charge(u.CacheWrite-u.CacheWriteHour-u.CacheWrite12h, write)
+	cost.charge(u.CacheWrite12h, cmp.Or(p.CacheWrite12Hours, write))
 	cost.charge(u.CacheWriteHour, cmp.Or(p.CacheWriteHour, write))
 	cost.charge(u.Output-u.Reasoning, p.Output)
 	cost.charge(u.Reasoning, cmp.Or(p.Reasoning, p.Output))

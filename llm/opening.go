@@ -12,13 +12,22 @@ import (
 	"time"
 
 	"github.com/steady/steady/internal/llmwire"
+	"github.com/steady/steady/transport"
 )
 
-// The bounds on holding bytes that are not yet an event: comments, pings, or a part of the first.
 const (
-	holdTime = 50 * time.Millisecond
+	// silentWait is how long an answer that has sent nothing is held.
+	silentWait = 10 * time.Second
+	// preambleWait is how long a stream is held from its first byte. It is short of the minute after which
+	// proxies commonly drop an idle connection, since the caller may be relaying the stream.
+	preambleWait = 30 * time.Second
+	// turnMargin lets a model's time run out before the wait for it does.
+	turnMargin = 50 * time.Millisecond
+	// holdSize bounds the bytes that are held, beside those that repeat the request.
 	holdSize = 64 << 10
 )
+
+var errNoOutput = fmt.Errorf("llm: the stream ended before any output: %w", io.ErrUnexpectedEOF)
 
 // callDeadlineKey holds a streamed call's own deadline, or the zero time. An earlier one beneath it
 // is the end of one model's or provider's turn.
@@ -29,46 +38,75 @@ func withCallDeadline(ctx context.Context) context.Context {
 	return context.WithValue(ctx, callDeadlineKey{}, deadline)
 }
 
-// holdFor is how long the headers of a silent stream are held.
-func (r *run) holdFor() time.Duration {
-	wait := cmp.Or(r.firstEventWait, defaultFirstEventWait)
+// holdSilent is how long the headers of a silent stream are held.
+func (r *run) holdSilent() time.Duration {
 	deadline, ok := r.ctx.Deadline()
-	if !ok {
-		return wait
-	}
-	if ofCall, ok := r.ctx.Value(callDeadlineKey{}).(time.Time); ok && !ofCall.Equal(deadline) && !r.job.call.Lasting {
+	if ofCall, known := r.ctx.Value(callDeadlineKey{}).(time.Time); ok && known && !ofCall.Equal(deadline) && !r.job.call.Lasting {
 		// Headers alone are not an answer. Handing them over would end the turn's clock, and with it the fallback.
-		return cmp.Or(r.firstEventWait, time.Until(deadline)+holdTime)
+		return cmp.Or(r.firstEventWait, time.Until(deadline)+turnMargin)
 	}
-	return min(wait, time.Until(deadline)/2) // a total timeout spares a stream only once it has seen the headers
+	return r.holdAtMost(silentWait)
 }
 
-// awaitFirstEvent holds resp back until its stream shows whether it is healthy, or for at most wait.
-// The caller has seen nothing yet, so a stream that begins with an overload error becomes that error's
-// response, and one that breaks becomes a lost reply. The layers above then need not know of streams.
-func (b *meteredBody) awaitFirstEvent(resp *http.Response, wait time.Duration) (*http.Response, error) {
-	ahead := &readAhead{ReadCloser: b}
+// holdAtMost is the wait, cut short to keep clear of the deadline: a total timeout and a model's time
+// spare an answer only once they have seen its headers.
+func (r *run) holdAtMost(byDefault time.Duration) time.Duration {
+	wait := cmp.Or(r.firstEventWait, byDefault)
+	if deadline, ok := r.ctx.Deadline(); ok {
+		return min(wait, time.Until(deadline)/2)
+	}
+	return wait
+}
+
+// awaitOutput holds resp back until its body shows output, or the wait is over. The caller has seen
+// nothing yet, so an error in the body becomes that error's response, and a body that breaks becomes
+// a lost reply. The layers above then need not know of streams.
+func (r *run) awaitOutput(resp *http.Response, b *meteredBody) (*http.Response, error) {
+	stream, call := b.answer.IsStream(), r.job.call
+	if r.firstEventWait == transport.NoWait || resp.StatusCode != http.StatusOK || !stream && (call.Lasting || resp.ContentLength > holdSize) {
+		return resp, nil
+	}
+	wait, afterFirstByte, limit := r.holdAtMost(silentWait), transport.Forever, holdSize // a part of a whole answer is of no use to its caller
+	if stream {
+		// Each event of a Responses preamble repeats the instructions and tools.
+		wait, afterFirstByte, limit = r.holdSilent(), preambleWait, holdSize+3*len(call.Body)
+	}
 	timer := time.NewTimer(wait)
 	defer timer.Stop()
-	for holding := false; ahead.fill(timer.C); {
+	ahead, began := &readAhead{ReadCloser: b}, time.Now()
+	for silent := true; ahead.fill(timer.C); {
 		failure, known := b.answer.Opening() // no Read is running
 		switch {
 		case failure.Status != 0:
 			_ = b.Close()
 			return asFailure(resp, failure), nil
-		case known || errors.Is(ahead.err, io.EOF) || ahead.data.Len() >= holdSize:
+		case !known && ahead.lost(b.answer) != nil:
+			_ = b.Close()
+			return nil, ahead.lost(b.answer)
+		case known || ahead.err != nil || ahead.data.Len() >= limit:
 			resp.Body = ahead
 			return resp, nil
-		case ahead.err != nil:
-			_ = b.Close()
-			return nil, ahead.err
-		case !holding && ahead.data.Len() > 0:
-			holding = true
-			timer.Reset(min(wait, holdTime))
+		case silent && ahead.data.Len() > 0:
+			silent = false
+			if wait = r.holdAtMost(afterFirstByte); r.firstEventWait > 0 {
+				wait = min(wait, r.firstEventWait-time.Since(began))
+			}
+			timer.Reset(wait)
 		}
 	}
 	resp.Body = ahead
 	return resp, nil
+}
+
+// lost returns the error of an answer that has ended with no output, or nil.
+func (r *readAhead) lost(answer *llmwire.Answer) error {
+	switch whole := errors.Is(r.err, io.EOF); {
+	case whole && answer.IsPreamble(): // a proxy may end a stream neatly when its source breaks
+		return errNoOutput
+	case !whole && (answer.IsStream() || len(bytes.TrimSpace(r.data.Bytes())) == 0):
+		return r.err
+	}
+	return nil
 }
 
 func asFailure(resp *http.Response, f llmwire.Failure) *http.Response {
@@ -78,6 +116,9 @@ func asFailure(resp *http.Response, f llmwire.Failure) *http.Response {
 		resp.Header = http.Header{}
 	}
 	resp.Header.Set("Content-Type", "application/json")
+	if f.Exception != "" {
+		resp.Header.Set("X-Amzn-Errortype", f.Exception)
+	}
 	resp.Header.Del("Content-Length")
 	return resp
 }

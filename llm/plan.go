@@ -75,7 +75,7 @@ func (t *plannerTransport) RoundTrip(req *http.Request) (*http.Response, error) 
 	if err != nil {
 		return nil, err
 	}
-	if e.API == llmwire.Stateless || call != nil && !call.Lasting {
+	if e.IsRepeatable() || call != nil && !call.Lasting {
 		req = req.WithContext(transport.WithRepeatable(req.Context(), transport.RepeatAnywhere))
 	}
 	if call != nil && call.Stream {
@@ -89,7 +89,7 @@ func (t *plannerTransport) RoundTrip(req *http.Request) (*http.Response, error) 
 		return layer.Fail(req, err)
 	}
 	var p plan
-	if len(models) > 0 && call.CanChangeModel() {
+	if len(models) > 0 && isForModels(req, call, models) {
 		first := call.WithModel(models[0])
 		p = plan{models, call.Model, first.Model}
 		if first != call {
@@ -99,6 +99,12 @@ func (t *plannerTransport) RoundTrip(req *http.Request) (*http.Response, error) 
 		}
 	}
 	return t.Next.RoundTrip(req.WithContext(context.WithValue(req.Context(), planKey{}, p)))
+}
+
+// isForModels reports whether the list can take the place of the model that req names. A secondary
+// endpoint has models of its own, so the list is taken to be meant for it only if it has that one.
+func isForModels(req *http.Request, call *llmwire.Call, models []string) bool {
+	return call.CanChangeModel() && !llmwire.IsSigned(req) && (!call.IsSecondary() || slices.Contains(models, call.Model))
 }
 
 func (p *planner) modelsFor(ctx context.Context) ([]string, error) {

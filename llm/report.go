@@ -36,18 +36,20 @@ type Row struct {
 	Output     int64 `json:"output"`
 	Reasoning  int64 `json:"reasoning"`
 
-	// Cost is the price of the tokens that were reported and have one. It is the whole bill only if
-	// Unknown is zero.
-	Cost Money `json:"cost_nano"`
+	// Cost is the price of the tokens that were reported, and of an estimate for each stream that ended
+	// without its usage. Estimated is the part of Cost that those streams make up. Cost is the exact
+	// bill only if Unknown is zero.
+	Cost      Money `json:"cost_nano"`
+	Estimated Money `json:"estimated_nano,omitempty"`
 	// Unknown counts the attempts that may have cost more than Cost shows. Unpriced are those of them
-	// whose model has no price, and Unmetered those whose request or answer could not be read. The
-	// usage of the rest never arrived in full.
+	// whose model has no price, and Unmetered those whose endpoint, request or answer was not
+	// understood. The usage of the rest never arrived in full.
 	Unknown   int64 `json:"unknown"`
 	Unpriced  int64 `json:"unpriced"`
 	Unmetered int64 `json:"unmetered"`
 }
 
-// addCounts leaves Cost alone, which is summed exactly elsewhere.
+// addCounts leaves money alone, which is summed exactly elsewhere.
 func (r *Row) addCounts(more Row) {
 	r.Requests += more.Requests
 	r.Errors += more.Errors

@@ -22,6 +22,7 @@ const (
 	word      = "data: {\"choices\":[{\"delta\":{\"content\":\"Hi\"}}]}\r\n\r\n"
 	lastWords = "data: {\"choices\":[],\"usage\":{\"prompt_tokens\":3,\"completion_tokens\":4}}\n\ndata: [DONE]\n\n"
 	overload  = "event: error\ndata: {\"type\":\"error\",\"error\":{\"type\":\"overloaded_error\"}}\n\n"
+	role      = "data: {\"choices\":[{\"delta\":{\"role\":\"assistant\",\"content\":\"\"}}]}\n\n"
 	comment   = ": thinking\n\n"
 )
 
@@ -77,16 +78,18 @@ func TestWhenAStreamsHeadersAndBytesArrive(t *testing.T) {
 		headers time.Duration
 		reads   []time.Duration
 	}{
-		"healthy":        {llm.Config{}, []part{{s, word, nil}, {s, "data: {", nil}, {s, "}\n\n", nil}}, s, []time.Duration{s, 2 * s, 3 * s}},
-		"long silence":   {llm.Config{}, []part{{time.Minute, word, nil}}, 10 * s, []time.Duration{time.Minute}},
-		"a comment":      {llm.Config{}, []part{{s, comment, nil}, {s, word, nil}}, s + s/20, []time.Duration{s + s/20, 2 * s}},
-		"the check off":  {llm.Config{FirstEventWait: transport.NoWait}, []part{{s, overload, nil}}, 0, []time.Duration{s}},
-		"a later error":  {llm.Config{}, []part{{0, word, nil}, {s, overload, nil}}, 0, []time.Duration{0, s}},
-		"a bad request":  {llm.Config{}, []part{{0, "data: {\"error\":{\"code\":400}}\n\n", nil}}, 0, []time.Duration{0}},
-		"attempt limit":  {llm.Config{Stack: steady.Config{Timeout: transport.TimeoutConfig{Attempt: s}}}, []part{{5 * s, word, nil}}, 5 * s, []time.Duration{5 * s}},
-		"total limit":    {llm.Config{Stack: steady.Config{Timeout: transport.TimeoutConfig{Total: 4 * s}}}, []part{{5 * s, word, nil}}, 2 * s, []time.Duration{5 * s}},
-		"a model's turn": {llm.Config{ModelTimeout: 20 * s}, []part{{15 * s, word, nil}}, 15 * s, []time.Duration{15 * s}},
-		"a shorter wait": {llm.Config{ModelTimeout: 4 * s, FirstEventWait: s}, []part{{5 * s, word, nil}}, s, []time.Duration{5 * s}},
+		"healthy":                            {llm.Config{}, []part{{s, word, nil}, {s, "data: {", nil}, {s, "}\n\n", nil}}, s, []time.Duration{s, 2 * s, 3 * s}},
+		"long silence":                       {llm.Config{}, []part{{time.Minute, word, nil}}, 10 * s, []time.Duration{time.Minute}},
+		"a long preamble":                    {llm.Config{}, []part{{s, role, nil}, {time.Minute, word, nil}}, 31 * s, []time.Duration{31 * s, 61 * s}},
+		"a preamble begins a model's answer": {llm.Config{ModelTimeout: 20 * s}, []part{{10 * s, role, nil}, {time.Minute, word, nil}}, 15 * s, []time.Duration{15 * s, 70 * s}},
+		"a preamble and a shorter wait":      {llm.Config{FirstEventWait: 3 * s}, []part{{s, role, nil}, {time.Minute, word, nil}}, 3 * s, []time.Duration{3 * s, 61 * s}},
+		"the check off":                      {llm.Config{FirstEventWait: transport.NoWait}, []part{{s, overload, nil}}, 0, []time.Duration{s}},
+		"a later error":                      {llm.Config{}, []part{{0, word, nil}, {s, overload, nil}}, 0, []time.Duration{0, s}},
+		"a bad request":                      {llm.Config{}, []part{{0, "data: {\"error\":{\"code\":400}}\n\n", nil}}, 0, []time.Duration{0}},
+		"attempt limit":                      {llm.Config{Stack: steady.Config{Timeout: transport.TimeoutConfig{Attempt: s}}}, []part{{5 * s, word, nil}}, 5 * s, []time.Duration{5 * s}},
+		"total limit":                        {llm.Config{Stack: steady.Config{Timeout: transport.TimeoutConfig{Total: 4 * s}}}, []part{{5 * s, word, nil}}, 2 * s, []time.Duration{5 * s}},
+		"a model's turn":                     {llm.Config{ModelTimeout: 20 * s}, []part{{15 * s, word, nil}}, 15 * s, []time.Duration{15 * s}},
+		"a shorter wait":                     {llm.Config{ModelTimeout: 4 * s, FirstEventWait: s}, []part{{5 * s, word, nil}}, s, []time.Duration{5 * s}},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			stack, script := scripted(tc.cfg, streaming(tc.parts...))
@@ -109,16 +112,20 @@ func TestWhenAStreamsHeadersAndBytesArrive(t *testing.T) {
 	}
 }
 
-func TestAStreamThatFailsBeforeItsFirstEventIsRetried(t *testing.T) {
+func TestAStreamThatFailsBeforeItsFirstOutputIsRetried(t *testing.T) {
 	for name, tc := range map[string]struct {
 		parts   []part
 		unknown int64
 	}{
-		"an overload":     {[]part{{time.Second, overload, nil}, {time.Hour, "", nil}}, 0},
-		"in two pieces":   {[]part{{0, overload[:30], nil}, {time.Millisecond, overload[30:], nil}}, 0},
-		"after a comment": {[]part{{0, comment, nil}, {time.Millisecond, overload, nil}}, 0},
-		"cut":             {[]part{{time.Second, "", io.ErrUnexpectedEOF}}, 1},
-		"idle":            {[]part{{time.Hour, word, nil}}, 1},
+		"an overload":            {[]part{{time.Second, overload, nil}, {time.Hour, "", nil}}, 0},
+		"in two pieces":          {[]part{{0, overload[:30], nil}, {time.Millisecond, overload[30:], nil}}, 0},
+		"after a comment":        {[]part{{0, comment, nil}, {time.Second, overload, nil}}, 0},
+		"after a preamble":       {[]part{{0, role, nil}, {time.Second, overload, nil}}, 0},
+		"cut after a preamble":   {[]part{{0, role, nil}, {time.Second, "", io.ErrUnexpectedEOF}}, 1},
+		"ended after a preamble": {[]part{{0, comment + role, nil}}, 1},
+		"empty":                  {nil, 1},
+		"cut":                    {[]part{{time.Second, "", io.ErrUnexpectedEOF}}, 1},
+		"idle":                   {[]part{{time.Hour, word, nil}}, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -190,7 +197,7 @@ func TestAStreamThatSendsOnlyHeadersGivesWayToTheNextModel(t *testing.T) {
 // net/http frees a connection when its context ends, so some programs never close a stream that they leave.
 func TestAStreamThatIsLeftUnclosedEndsWithItsContext(t *testing.T) {
 	for text, want := range map[string]llm.Row{
-		word:      {Requests: 1, Unknown: 1},
+		word:      {Requests: 1, Unknown: 1, Cost: llm.Dollar, Estimated: llm.Dollar},
 		lastWords: {Requests: 1, Input: 3, Output: 4, Cost: 7 * llm.Dollar},
 	} {
 		synctest.Test(t, func(t *testing.T) {

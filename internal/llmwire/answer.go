@@ -2,54 +2,64 @@ package llmwire
 
 import (
 	"bytes"
+	"cmp"
+	"encoding/base64"
 	"mime"
 	"net/http"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/steady/steady/internal/jsonpick"
 )
 
-// member is a field of an answer that matters here.
-type member uint8
+// framing is how a body is cut into events.
+type framing uint8
 
 const (
-	usageMember member = iota
-	modelMember
-	finishMember
-	typeMember
-	errorMember
-	codeMember
-	messageMember
+	plainJSON  framing = iota // one object, an array of them, or one on each line
+	sentEvents                // server-sent events
+	awsFrames
 )
 
 // Answer reads a successful answer's body as it passes, in bounded memory.
 type Answer struct {
-	api            API
-	stream, events bool
-	splitter       eventSplitter
-	json           jsonpick.Scanner
+	api             API
+	stream, lasting bool
+	framing         framing
+	splitter        eventSplitter
+	frames          frameSplitter
+	json            jsonpick.Scanner
 
-	member  member
-	nested  bool // the member is not at the top of its event
+	cursor
 	blank   bool // the event has had only white space
 	current event
 
 	usage             reported
-	model             []byte // as JSON
+	model, id         []byte // as JSON
 	counted, finished bool
-	failed            bool
+	outputs, textSize int64 // events with output, and the bytes of their text
+	sawEvent, failed  bool
 	opened            bool
-	opening           Failure
+	failure           Failure // the first error, if it may pass
+	failedAtOpening   bool
 }
 
 // NewAnswer returns a reader for the answer to c, which came with the headers h.
 func NewAnswer(c *Call, h http.Header) *Answer {
 	media, _, _ := mime.ParseMediaType(h.Get("Content-Type"))
-	a := &Answer{api: c.API, blank: true}
-	// SDKs read a stream as events whatever its label, and some servers give it none.
-	a.events = media == "text/event-stream" || c.Stream && media != "application/json"
-	a.stream = a.events || c.streams
+	a := &Answer{api: c.API, lasting: c.Lasting, blank: true}
+	switch {
+	case media == "text/event-stream":
+		a.framing = sentEvents
+	case media == "application/json" || !c.Stream || c.API == Ollama:
+	case c.API == Converse || c.API == Invoke:
+		a.framing = awsFrames
+	default: // SDKs read a stream as events whatever its label, and some servers give it none
+		a.framing = sentEvents
+	}
+	a.stream = a.framing != plainJSON || c.has(streams) || c.API == Ollama && c.Stream
+	a.counted = c.API == Invoke && a.usage.readHeaders(h)
 	a.json.Visitor = (*answerVisitor)(a)
 	return a
 }
@@ -60,14 +70,22 @@ func IsEncoded(h http.Header) bool {
 	return encoding != "" && encoding != "identity"
 }
 
+// RequestID returns the name by which the provider's logs know a request, from the headers of its answer.
+func RequestID(h http.Header) string {
+	return cmp.Or(h.Get("X-Request-Id"), h.Get("Request-Id"), h.Get("X-Amzn-Requestid"), h.Get("Apim-Request-Id"))
+}
+
 // IsStream reports whether the body is a series of events.
 func (a *Answer) IsStream() bool { return a.stream }
 
 // Scan reads the next piece of the body.
 func (a *Answer) Scan(p []byte) {
-	if a.events {
+	switch a.framing {
+	case sentEvents:
 		a.splitter.split(p, a)
-	} else {
+	case awsFrames:
+		a.frames.split(p, a.frame)
+	default:
 		a.json.Scan(p)
 	}
 }
@@ -77,23 +95,95 @@ func (a *Answer) data(p []byte) {
 		p = bytes.TrimLeft(p, " \n")
 		a.blank = len(p) == 0
 		if !a.blank && p[0] == '[' { // [DONE]
-			a.opened, a.finished = true, true
+			a.sawEvent, a.opened, a.finished = true, true, true
 		}
 	}
 	a.json.Scan(p)
 }
 
 func (a *Answer) endEvent() {
-	a.opened = a.opened || a.json.Broken()
+	if a.json.Broken() {
+		a.sawEvent, a.opened = true, true
+	}
 	a.blank, a.current = true, event{}
 	a.json.Reset()
 }
 
-// Opening reports whether a stream's first event has been read, pings aside. If that event was an
-// error that may pass, the Failure has a status.
-func (a *Answer) Opening() (f Failure, known bool) {
-	return a.opening, a.opened || !a.events && a.json.Broken()
+func (a *Answer) frame(f frame) {
+	switch {
+	case f.exception != "":
+		a.fail(Failure{Status: statusOf(f.exception), Body: string(f.payload), Exception: strings.ToUpper(f.exception[:1]) + f.exception[1:]})
+	case f.payload == nil:
+		a.opened = true
+	case f.event == "chunk": // Invoke wraps each of the model's own events
+		inner, _ := base64.StdEncoding.DecodeString(gjson.GetBytes(f.payload, "bytes").Str) // what is not JSON counts for nothing
+		a.json.Scan(inner)
+	default:
+		a.current.preamble = f.event == "messageStart" || f.event == "contentBlockStart"
+		a.json.Scan(f.payload)
+	}
+	a.sawEvent = true
+	a.endEvent()
 }
+
+// take is told of each event, and of the one object of an answer that is not a stream.
+func (a *Answer) take(e *event) {
+	a.sawEvent = true
+	if e.output {
+		a.outputs, a.textSize = a.outputs+1, a.textSize+int64(e.textSize)
+	}
+	if object := e.errorObject(); object != "" {
+		uncoded := 0 // outside a stream, a bare message is as likely to be about the request
+		if a.stream {
+			uncoded = http.StatusInternalServerError
+		}
+		a.fail(failureOf(object, uncoded))
+	}
+	// Once the provider has begun a call that lasts, no error can show that it did not run.
+	waiting := a.stream && (e.ping || e.preamble && !e.output && !e.last && !a.lasting)
+	a.opened = a.opened || !waiting
+}
+
+func (a *Answer) fail(f Failure) {
+	if !a.failed {
+		a.failed, a.failure, a.failedAtOpening = true, f, !a.opened
+	}
+	a.opened = true
+}
+
+func (a *Answer) isBroken() bool {
+	return a.frames.broken || a.framing == plainJSON && a.json.Broken()
+}
+
+// Opening reports whether the answer has shown its first output, or has ended without any. Pings, and
+// events that only announce an answer, are not output. If an error that may pass came first, the
+// Failure has a status.
+func (a *Answer) Opening() (f Failure, known bool) {
+	if a.failedAtOpening {
+		f = a.failure
+	}
+	return f, a.opened || a.isBroken() || a.splitter.foreign && !a.sawEvent
+}
+
+// Failure returns the answer's first error, wherever it came.
+func (a *Answer) Failure() Failure { return a.failure }
+
+// IsPreamble reports whether a stream has had nothing but comments, pings and events that announce its output.
+func (a *Answer) IsPreamble() bool {
+	return a.stream && !a.opened && !a.isBroken() && !a.splitter.foreign && (a.sawEvent || len(a.splitter.name) == 0)
+}
+
+// IsCutShort reports whether a stream with output has yet to say that it is over. It is false for
+// the formats that gateways copy, some of which never say so.
+func (a *Answer) IsCutShort() bool {
+	return a.outputs > 0 && !a.finished && !a.failed && (a.api == Anthropic || a.api == Converse || a.api == Ollama)
+}
+
+// ID returns the id in the body, if there was one.
+func (a *Answer) ID() string { return gjson.ParseBytes(a.id).Str }
+
+// OutputSeen estimates the tokens of a stream so far, from its text. No event has less than one.
+func (a *Answer) OutputSeen() int64 { return min(max(a.outputs, a.textSize/bytesPerToken), MaxCount) }
 
 // Result is what an answer said of itself.
 type Result struct {
@@ -112,84 +202,11 @@ type Result struct {
 // Result sums up the body so far. whole says that it was read to its end.
 func (a *Answer) Result(whole bool) Result {
 	// A proxy may end a stream neatly when its source breaks, but then Anthropic's lacks its last count.
-	ended := !a.stream || a.finished || whole && a.api != Anthropic && !a.failed
+	ended := !a.stream || a.finished || whole && a.api != Anthropic && a.api != Invoke && !a.failed
 	usage := a.usage.normal(a.api)
 	return Result{
 		Usage: usage, Model: gjson.ParseBytes(a.model).Str, OtherModels: a.usage.otherModels, Failed: a.failed,
 		Complete:   ended && usage.Input > 0, // no prompt is empty, so a zero stands for no count
-		Unreadable: !a.counted && (a.json.Broken() || a.events && whole && !a.opened),
+		Unreadable: !a.counted && (a.json.Broken() || a.frames.broken || a.framing != plainJSON && whole && !a.sawEvent && !a.IsPreamble()),
 	}
-}
-
-// answerVisitor keeps the methods of jsonpick.Visitor out of Answer's own.
-type answerVisitor Answer
-
-func (a *answerVisitor) Member(depth int, key []byte) jsonpick.Action {
-	a.nested = depth > 1
-	switch string(key) {
-	case "usage", "usageMetadata":
-		return a.keep(usageMember, true)
-	case "model", "modelVersion":
-		return a.keep(modelMember, true)
-	case "finish_reason", "finishReason":
-		return a.keep(finishMember, true)
-	case "error":
-		return a.keep(errorMember, true)
-	case "type":
-		return a.keep(typeMember, !a.nested)
-	case "code":
-		return a.keep(codeMember, !a.nested)
-	case "message":
-		if a.api != Anthropic {
-			return a.keep(messageMember, !a.nested && !a.opened)
-		}
-		fallthrough
-	case "response", "choices", "candidates", "x_groq":
-		if !a.nested {
-			return jsonpick.Enter
-		}
-	}
-	return jsonpick.Skip
-}
-
-func (a *answerVisitor) keep(m member, wanted bool) jsonpick.Action {
-	if !wanted {
-		return jsonpick.Skip
-	}
-	a.member = m
-	return jsonpick.Keep
-}
-
-func (a *answerVisitor) Value(text []byte) {
-	if string(text) == "null" || string(text) == `""` {
-		return
-	}
-	switch a.member {
-	case usageMember:
-		if a.usage.update(gjson.ParseBytes(text)) {
-			a.counted = true
-			a.finished = a.finished || a.api == Responses || a.api == Anthropic && !a.nested
-		}
-	case modelMember:
-		a.model = append(a.model[:0], text...)
-	case finishMember:
-		a.finished = true
-	case typeMember:
-		a.current.ping, a.current.flatError = string(text) == `"ping"`, string(text) == `"error"`
-	case errorMember:
-		a.current.error = string(text)
-	case codeMember:
-		a.current.code = string(text)
-	case messageMember:
-		a.current.message = string(text)
-	}
-}
-
-func (a *answerVisitor) End() {
-	detail := a.current.errorObject()
-	a.failed = a.failed || detail != ""
-	if !a.opened && !a.current.ping {
-		a.opened, a.opening = true, failureOf(detail)
-	}
-	a.current = event{}
 }

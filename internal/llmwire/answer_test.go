@@ -35,7 +35,7 @@ var answers = []struct {
 	{"chat", chatPath, jsonType,
 		`{"choices":[{"message":{"content":"\"usage\":{}","usage":{"prompt_tokens":9}}}],"model":"g-1","usage":{"prompt_tokens":100,"completion_tokens":40,` +
 			`"prompt_tokens_details":{"cached_tokens":60,"cache_write_tokens":5},"completion_tokens_details":{"reasoning_tokens":30}}}`,
-		true, Result{Usage: Usage{100, 60, 5, 0, 40, 30}, Model: "g-1", Complete: true}},
+		true, Result{Usage: Usage{100, 60, 5, 0, 0, 40, 30}, Model: "g-1", Complete: true}},
 	{"chat stream, closed at DONE", chatPath, eventType,
 		events(`{"model":"g-1","choices":[{"delta":{}}],"usage":null}`, `{"choices":[],"usage":{"prompt_tokens":3,"completion_tokens":4}}`, "[DONE]"),
 		true, Result{Usage: Usage{Input: 3, Output: 4}, Model: "g-1", Complete: true}},
@@ -58,9 +58,9 @@ var answers = []struct {
 		false, Result{Usage: Usage{Input: 8}, Complete: true}},
 	{"Anthropic stream", messagesPath, eventType,
 		events(messageStart, `{"type":"message_delta","usage":{"output_tokens":5}}`, `{"type":"message_delta","usage":{"input_tokens":null,"output_tokens":50}}`),
-		true, Result{Usage: Usage{240, 200, 30, 20, 50, 0}, Model: "c-1", Complete: true}},
+		true, Result{Usage: Usage{240, 200, 30, 20, 0, 50, 0}, Model: "c-1", Complete: true}},
 	{"Anthropic stream that fails", messagesPath, eventType, events(messageStart, `{"type":"error","error":{"type":"overloaded_error"}}`),
-		false, Result{Usage: Usage{240, 200, 30, 20, 1, 0}, Model: "c-1", Failed: true}},
+		false, Result{Usage: Usage{240, 200, 30, 20, 0, 1, 0}, Model: "c-1", Failed: true}},
 	{"Anthropic compaction", messagesPath, jsonType,
 		`{"usage":{"input_tokens":10,"output_tokens":2,"iterations":[{"type":"compaction","input_tokens":500,"output_tokens":70,"cache_read_input_tokens":3},{"type":"message","input_tokens":10}]}}`,
 		false, Result{Usage: Usage{Input: 513, Cached: 3, Output: 72}, Complete: true}},
@@ -81,7 +81,7 @@ var answers = []struct {
 		false, Result{Usage: Usage{Input: 3, Output: 4}, Complete: true}},
 	{"a last count with zeros for the prompt", messagesPath, eventType,
 		events(messageStart, `{"type":"message_delta","usage":{"input_tokens":0,"cache_read_input_tokens":0,"output_tokens":50}}`),
-		false, Result{Usage: Usage{240, 200, 30, 20, 50, 0}, Model: "c-1", Complete: true}},
+		false, Result{Usage: Usage{240, 200, 30, 20, 0, 50, 0}, Model: "c-1", Complete: true}},
 	{"a last count that moves the prompt to the cache", messagesPath, eventType,
 		events(`{"message":{"usage":{"input_tokens":90}}}`, `{"usage":{"input_tokens":0,"cache_read_input_tokens":90,"output_tokens":5}}`),
 		false, Result{Usage: Usage{Input: 90, Cached: 90, Output: 5}, Complete: true}},
@@ -92,6 +92,28 @@ var answers = []struct {
 		false, Result{Usage: Usage{Input: 5, Output: 495}, Complete: true}},
 	{"embeddings with a total alone", "/v1/embeddings", jsonType, `{"usage":{"total_tokens":8}}`, false, Result{Usage: Usage{Input: 8}, Complete: true}},
 	{"a chat with a total alone", chatPath, jsonType, `{"usage":{"total_tokens":8}}`, false, Result{}},
+	{"DeepSeek's cache", chatPath, jsonType, `{"usage":{"prompt_tokens":90,"completion_tokens":4,"prompt_cache_hit_tokens":64,"prompt_cache_miss_tokens":26}}`,
+		false, Result{Usage: Usage{Input: 90, Cached: 64, Output: 4}, Complete: true}},
+	{"OpenAI's long-lived cache", "/v1/responses/compact", jsonType, `{"output":[],"usage":{"input_tokens":90,"output_tokens":4,` +
+		`"input_tokens_details":{"cache_write_tokens":50,"cache_write_tokens_details":{"ttl_12h_tokens":30,"ttl_30m_tokens":20}}}}`,
+		false, Result{Usage: Usage{Input: 90, CacheWrite: 50, CacheWrite12h: 30, Output: 4}, Complete: true}},
+	{"Converse", "/model/m/converse", jsonType, `{"output":{"message":{}},"usage":{"inputTokens":10,"outputTokens":4,"totalTokens":244,` +
+		`"cacheReadInputTokens":200,"cacheWriteInputTokens":30,"cacheDetails":[{"inputTokens":20,"ttl":"1h"},{"inputTokens":10,"ttl":"5m"}]}}`,
+		false, Result{Usage: Usage{240, 200, 30, 20, 0, 4, 0}, Complete: true}},
+	{"Converse stream", converseStream, framesType, converseStart + converseText + awsEvent("metadata", `{"usage":{"inputTokens":10,"outputTokens":4}}`),
+		true, Result{Usage: Usage{Input: 10, Output: 4}, Complete: true}},
+	{"a frame too long to hold spoils no other", converseStream, framesType,
+		awsEvent("contentBlockDelta", strings.Repeat(" ", maxFrame)) + awsEvent("metadata", `{"usage":{"inputTokens":10}}`),
+		false, Result{Usage: Usage{Input: 10}, Complete: true}},
+	{"frames that are not", converseStream, framesType, "<html>Bad gateway</html>", false, Result{Unreadable: true}},
+	{"Claude behind Invoke", invokeStream, framesType, awsChunk(messageStart) + awsChunk(`{"type":"message_delta","usage":{"output_tokens":5}}`) +
+		awsChunk(`{"type":"message_stop","amazon-bedrock-invocationMetrics":{"inputTokenCount":10,"outputTokenCount":6}}`),
+		false, Result{Usage: Usage{240, 200, 30, 20, 0, 6, 0}, Model: "c-1", Complete: true}},
+	{"Llama behind Invoke", invokeStream, framesType, awsChunk(`{"generation":"Hi","amazon-bedrock-invocationMetrics":{"inputTokenCount":7,"outputTokenCount":1}}`),
+		true, Result{Usage: Usage{Input: 7, Output: 1}, Complete: true}},
+	{"Ollama", "/api/chat", linesType, ollamaText + `{"model":"l","done":true,"prompt_eval_count":26,"prompt_eval_cached_count":20,"eval_count":9}` + "\n",
+		true, Result{Usage: Usage{Input: 26, Cached: 20, Output: 9}, Model: "l", Complete: true}},
+	{"Ollama's embeddings", "/api/embed", jsonType, `{"embeddings":[[0.1]],"prompt_eval_count":8}`, false, Result{Usage: Usage{Input: 8}, Complete: true}},
 	{"HTML", chatPath, "text/html", `<p>{"usage":{"prompt_tokens":1}}`, false, Result{Unreadable: true}},
 	{"a stream with no events", chatPath, eventType, "hello\n\n", false, Result{Unreadable: true}},
 }
@@ -117,7 +139,15 @@ func TestOpening(t *testing.T) {
 		events(`{"choices":[],"error":{"code":502}}`):                                     502,
 		events(`{"error":{"code":400,"type":"invalid_request_error"}}`):                   0,
 		events(`{"choices":[{"delta":{"error":{"code":503}}}]}`):                          0,
-		events(`{"choices":[]}`, `{"error":{"code":503}}`):                                0,
+		events(`{"choices":[]}`, `{"error":{"code":503}}`):                                503,
+		events(`{"error":{"code":"429"}}`):                                                429,
+		events(`{"error":{"code":400,"type":"server_error"}}`):                            0,
+		events(`{"error":{"code":408}}`):                                                  504,
+		events(`{"error":{"message":"oops"}}`):                                            500,
+		events(`{"type":"response.failed","response":{"error":null}}`):                    500,
+		events(`{"choices":[{"delta":{},"finish_reason":"error"}]}`):                      500,
+		events(`{"choices":[{"delta":{},"finish_reason":"stop"}]}`):                       0,
+		events(`{"token":"a format of its own"}`, `{"error":{"code":503}}`):               0,
 		events("[DONE]"): 0,
 		events("text"):   0,
 	} {
@@ -146,7 +176,7 @@ func TestAReplyReadsAsAWholeAnswerThatUsedNothing(t *testing.T) {
 
 func FuzzAnswerDoesNotDependOnPieces(f *testing.F) {
 	for i, tc := range answers {
-		f.Add(tc.body, uint8(i), uint8(i))
+		f.Add(tc.body[:min(len(tc.body), 4096)], uint8(i), uint8(i))
 	}
 	f.Fuzz(func(t *testing.T, body string, format, piece uint8) {
 		tc := answers[int(format)%len(answers)]
@@ -155,7 +185,7 @@ func FuzzAnswerDoesNotDependOnPieces(f *testing.F) {
 			t.Fatalf("in pieces %+v, whole %+v", got, whole)
 		}
 		u := got.Usage
-		if min(u.Cached, u.CacheWriteHour, u.CacheWrite-u.CacheWriteHour, u.Input-u.Cached-u.CacheWrite, u.Reasoning, u.Output-u.Reasoning) < 0 {
+		if min(u.Cached, u.CacheWriteHour, u.CacheWrite12h, u.CacheWrite-u.CacheWriteHour-u.CacheWrite12h, u.Input-u.Cached-u.CacheWrite, u.Reasoning, u.Output-u.Reasoning) < 0 {
 			t.Fatalf("a part of %+v is negative", u)
 		}
 	})

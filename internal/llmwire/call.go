@@ -37,21 +37,26 @@ func Parse(e Endpoint, u *url.URL, body []byte) (*Call, bool) {
 	if !root.IsObject() {
 		return nil, false
 	}
-	c := &Call{Endpoint: e, URL: u, Body: body, Stream: e.streams}
+	c := &Call{Endpoint: e, URL: u, Body: body, Stream: e.has(streams) || e.API == Ollama}
 	var size promptSize
 	choices := int64(1)
 	for key, value := range root.ForEach {
+		c.Lasting = c.Lasting || e.API == Ollama && !isOllamaField(key.Str)
 		switch key.Str {
 		case "model":
 			c.Model, c.models = strings.Clone(value.Str), append(c.models, spanOf(value))
 		case "stream":
-			c.Stream = e.streams || value.Type == gjson.True
+			c.Stream = e.has(streams) || value.Type == gjson.True || e.API == Ollama && value.Type == gjson.Null
 		case "stream_options":
 			c.streamOptions = spanOf(value)
 		case "max_tokens", "max_completion_tokens", "max_output_tokens":
 			c.MaxOutput = max(c.MaxOutput, count(value))
-		case "n":
-			choices = count(value)
+		case "n", "best_of":
+			choices = max(choices, count(value))
+		case "inferenceConfig":
+			c.MaxOutput = count(value.Get("maxTokens"))
+		case "options":
+			c.MaxOutput = max(c.MaxOutput, count(value.Get("num_predict")))
 		case "generationConfig":
 			c.MaxOutput, choices = count(value.Get("maxOutputTokens")), count(value.Get("candidateCount"))
 		case "generation_config":
@@ -65,7 +70,7 @@ func Parse(e Endpoint, u *url.URL, body []byte) (*Call, bool) {
 		c.Model = strings.Clone(e.modelIn(u))
 	}
 	c.MaxOutput = min(c.MaxOutput*max(1, choices), MaxCount)
-	c.Input, c.Cacheable = size.tokens(), size.cacheable && e.API == Anthropic
+	c.Input, c.Cacheable = size.tokens(), size.cacheable && (e.API == Anthropic || e.API == Converse || e.API == Invoke)
 	return c, true
 }
 
@@ -76,35 +81,10 @@ const MaxCount = 1 << 31
 
 func count(value gjson.Result) int64 { return int64(min(max(0, value.Num), MaxCount)) }
 
-// lasts reports whether a field makes the provider keep something, or act on another system.
-func lasts(field string, value gjson.Result) bool {
-	switch field {
-	case "background", "store":
-		return value.Type == gjson.True
-	case "conversation", "container":
-		return value.Type != gjson.Null
-	case "mcp_servers":
-		return value.Get("#").Num > 0
-	case "tools":
-		for _, tool := range value.ForEach {
-			if actsElsewhere(tool) {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-// actsElsewhere reports whether the provider runs a tool on an MCP server, or in a container that outlives the call.
-func actsElsewhere(tool gjson.Result) bool {
-	return tool.Get("type").Str == "mcp" || tool.Get("mcpServers.0").Exists() || tool.Get("mcp_servers.0").Exists() ||
-		tool.Get("container").Type == gjson.String || tool.Get("environment.type").Str == "container_reference"
-}
-
 // IsToAModel reports whether the call is surely one to a model. Services for text messages, surveys
 // and vectors have /v1/messages, /responses and /embeddings too, and theirs must not be repeated.
 func (c *Call) IsToAModel() bool {
-	return c.Model != "" || c.API == Chat || c.API == Gemini || c.API == Responses && gjson.GetBytes(c.Body, "prompt.id").Exists()
+	return c.Model != "" || c.API == Chat && !c.IsSecondary() || c.API == Gemini || c.API == Responses && gjson.GetBytes(c.Body, "prompt.id").Exists()
 }
 
 // CanChangeModel reports whether the request has a place for the model.
@@ -143,7 +123,7 @@ func (c *Call) WithModel(model string) *Call {
 // returns nil for any other call, and for one that says for itself whether it wants that.
 func (c *Call) BodyAskingForUsage() []byte {
 	const ask = `"include_usage":true`
-	if c.API != Chat || !c.Stream {
+	if c.API != Chat || c.IsSecondary() || !c.Stream {
 		return nil
 	}
 	at := c.streamOptions

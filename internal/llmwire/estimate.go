@@ -27,9 +27,10 @@ func (s *promptSize) tokens() int64 {
 // addField counts one top-level field of a request. Settings count for nothing.
 func (s *promptSize) addField(name string, value gjson.Result) {
 	switch name {
-	case "messages", "input", "contents", "system", "systemInstruction", "system_instruction", "instructions", "prompt", "cache_control":
+	case "messages", "input", "contents", "system", "systemInstruction", "system_instruction", "instructions", "prompt", "cache_control",
+		"suffix", "inputText", "images":
 		s.add("", name, value, 0)
-	case "tools", "functions", "response_format", "text": // a schema is read with its keys
+	case "tools", "functions", "toolConfig", "response_format", "text": // a schema is read with its keys
 		s.textBytes += int64(len(value.Raw))
 		s.cacheable = s.cacheable || strings.Contains(value.Raw, `"cache_control"`)
 	}
@@ -39,8 +40,10 @@ func (s *promptSize) addField(name string, value gjson.Result) {
 func (s *promptSize) add(within, key string, value gjson.Result, depth int) {
 	switch {
 	case value.Type == gjson.Null, key == "role", key == "type", isSealed(within, key):
-	case key == "cache_control":
+	case key == "cache_control", key == "cachePoint":
 		s.cacheable = true
+	case key == "images": // Ollama's, each a bare string
+		s.otherTokens += mediaTokens * value.Get("#").Int()
 	case isMedia(within, key, value):
 		s.otherTokens += mediaTokens
 	case value.Type == gjson.String:
@@ -64,7 +67,7 @@ func (s *promptSize) add(within, key string, value gjson.Result, depth int) {
 // says little of its tokens, and an estimate that is too high would refuse a call that fits.
 func isSealed(within, key string) bool {
 	switch key {
-	case "signature", "thoughtSignature", "thought_signature":
+	case "signature", "thoughtSignature", "thought_signature", "redactedContent":
 		return true
 	case "data":
 		return within == "redacted_thinking"
@@ -80,7 +83,7 @@ func isMedia(within, key string, value gjson.Result) bool {
 		return true
 	case "source":
 		kind := value.Get("type").Str
-		return kind == "base64" || kind == "url" || kind == "file"
+		return kind == "base64" || kind == "url" || kind == "file" || value.Get("bytes").Exists() || value.Get("s3Location").Exists()
 	}
 	return false
 }

@@ -12,7 +12,7 @@ import (
 const replyID = `"steady-last-resort"`
 
 // Reply returns text as a whole answer to c, in the form that c asked for, with no tokens used.
-// c is a call to Chat, Responses, Anthropic or Gemini.
+// c generates text, and its endpoint is not secondary.
 func (c *Call) Reply(text string, now time.Time) (contentType, body string) {
 	r := reply{model: quote(c.Model), text: quote(text), created: now.Unix()}
 	var events []string

@@ -23,6 +23,7 @@ type eventSplitter struct {
 	name    []byte // of the line's field, so far
 	afterCR bool
 	hasData bool
+	foreign bool // a line was neither a comment nor a field of the format
 }
 
 const (
@@ -70,6 +71,7 @@ func (s *eventSplitter) text(p []byte, sink eventSink) {
 			s.state, s.hasData = inData, true
 		case p[0] == ':' || len(s.name) == len(byteOrder+dataField):
 			s.state = inOther
+			s.checkName()
 		default:
 			s.name = append(s.name, p[0])
 		}
@@ -87,6 +89,16 @@ func (s *eventSplitter) endLine(sink eventSink) {
 	case s.state == inName && len(s.name) == 0 && s.hasData:
 		s.hasData = false
 		sink.endEvent()
+	case s.state == inName:
+		s.checkName()
 	}
 	s.state, s.name = inName, s.name[:0]
+}
+
+func (s *eventSplitter) checkName() {
+	switch string(bytes.TrimPrefix(s.name, []byte(byteOrder))) {
+	case "", "event", "id", "retry":
+	default:
+		s.foreign = true
+	}
 }

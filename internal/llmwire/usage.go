@@ -1,7 +1,9 @@
 package llmwire
 
 import (
+	"net/http"
 	"slices"
+	"strconv"
 
 	"github.com/tidwall/gjson"
 )
@@ -12,6 +14,7 @@ type Usage struct {
 	Cached         int64 // the part of Input that was read from a cache
 	CacheWrite     int64 // the part of Input that was written to one
 	CacheWriteHour int64 // the part of CacheWrite that is kept for an hour
+	CacheWrite12h  int64 // the part of CacheWrite that is kept for 12 hours
 	Output         int64 // all that was generated
 	Reasoning      int64 // the part of Output that was thinking
 }
@@ -22,6 +25,7 @@ const (
 	cachedCount
 	writeCount
 	writeHourCount
+	write12hCount
 	toolInputCount
 	outputCount
 	reasoningCount
@@ -31,17 +35,20 @@ const (
 
 func kindOf(name string) (kind int, ok bool) {
 	switch name {
-	case "prompt_tokens", "input_tokens", "promptTokenCount":
+	case "prompt_tokens", "input_tokens", "promptTokenCount", "inputTokens", "inputTokenCount", "prompt_eval_count":
 		return inputCount, true
-	case "cached_tokens", "cache_read_input_tokens", "cachedContentTokenCount":
+	case "cached_tokens", "cache_read_input_tokens", "cachedContentTokenCount", "prompt_cache_hit_tokens",
+		"cacheReadInputTokens", "cacheReadInputTokenCount", "prompt_eval_cached_count":
 		return cachedCount, true
-	case "cache_write_tokens", "cache_creation_input_tokens":
+	case "cache_write_tokens", "cache_creation_input_tokens", "cacheWriteInputTokens", "cacheWriteInputTokenCount":
 		return writeCount, true
 	case "ephemeral_1h_input_tokens":
 		return writeHourCount, true
+	case "ttl_12h_tokens":
+		return write12hCount, true
 	case "toolUsePromptTokenCount":
 		return toolInputCount, true
-	case "completion_tokens", "output_tokens", "candidatesTokenCount":
+	case "completion_tokens", "output_tokens", "candidatesTokenCount", "outputTokens", "outputTokenCount", "eval_count":
 		return outputCount, true
 	case "reasoning_tokens", "thinking_tokens", "thoughtsTokenCount":
 		return reasoningCount, true
@@ -65,7 +72,12 @@ func countsOf(usage gjson.Result) (c counts, iterations gjson.Result) {
 		case "prompt_tokens_details", "completion_tokens_details", "input_tokens_details", "output_tokens_details", "cache_creation":
 			for part, value := range value.ForEach {
 				c.note(part.Str, value)
+				if part.Str == "cache_write_tokens_details" {
+					c.note("ttl_12h_tokens", value.Get("ttl_12h_tokens"))
+				}
 			}
+		case "cacheDetails":
+			c.note("ephemeral_1h_input_tokens", value.Get(`#(ttl=="1h").inputTokens`))
 		case "iterations":
 			iterations = value
 		default:
@@ -97,6 +109,23 @@ func (r *reported) update(usage gjson.Result) bool {
 		r.updateSteps(iterations)
 	}
 	return slices.Max(c[:]) != absent
+}
+
+// set takes one count that stands outside a usage object, and reports whether it is one.
+func (r *reported) set(kind int, text string) bool {
+	n, err := strconv.ParseUint(text, 10, 63)
+	if err == nil {
+		r.latest[kind] = int64(min(n, MaxCount))
+	}
+	return err == nil
+}
+
+// readHeaders takes the counts that Bedrock sends with an answer in any model's format, and reports whether there were any.
+func (r *reported) readHeaders(h http.Header) bool {
+	r.set(outputCount, h.Get("X-Amzn-Bedrock-Output-Token-Count"))
+	r.set(cachedCount, h.Get("X-Amzn-Bedrock-Cache-Read-Input-Token-Count"))
+	r.set(writeCount, h.Get("X-Amzn-Bedrock-Cache-Write-Input-Token-Count"))
+	return r.set(inputCount, h.Get("X-Amzn-Bedrock-Input-Token-Count"))
 }
 
 // overwrite takes in a stream's running totals, which may leave out a count that has not changed.
@@ -137,7 +166,7 @@ func (c *counts) add(more counts) {
 func (r *reported) normal(api API) Usage {
 	c := r.latest
 	switch api {
-	case Anthropic:
+	case Anthropic, Converse, Invoke:
 		c.add(r.compaction)
 		c[inputCount] += c[cachedCount] + c[writeCount]
 	case Gemini:
@@ -151,6 +180,7 @@ func (r *reported) normal(api API) Usage {
 		CacheWrite: c[writeCount], CacheWriteHour: min(c[writeHourCount], c[writeCount]),
 		Output: max(c[outputCount], c[reasoningCount]), Reasoning: c[reasoningCount],
 	}
+	u.CacheWrite12h = min(c[write12hCount], u.CacheWrite-u.CacheWriteHour)
 	if api.IsOpenAI() && u.Input > 0 {
 		// xAI, and Gemini in OpenAI's format, bill reasoning but leave it out of the output's count.
 		u.Output = max(u.Output, c[totalCount]-u.Input)
