@@ -68,6 +68,28 @@ func TestAWholeAnswerThatIsNoPassingFailureIsHandedOver(t *testing.T) {
 	}
 }
 
+func TestAModelThatCutsEveryStreamGivesWayToTheNext(t *testing.T) {
+	for _, end := range []part{{text: overload}, {err: io.ErrUnexpectedEOF}} {
+		synctest.Test(t, func(t *testing.T) {
+			stack, _ := scripted(llm.Config{Models: []string{"a", "b"}}, func(req *http.Request) (*http.Response, error) {
+				if transport.Scope(req.Context()) == "a" {
+					return streaming(part{text: word}, part{pause: 10 * time.Millisecond}, end)(req)
+				}
+				return streaming(part{text: word + lastWords})(req)
+			})
+			whole := 0
+			for range 100 {
+				if post(t.Context(), stack, chatURL, helloStream).Body == word+lastWords {
+					whole++
+				}
+			}
+			if whole < 75 {
+				t.Errorf("%d of 100 streams were whole", whole)
+			}
+		})
+	}
+}
+
 func TestWhichEndsOfAStreamAreTheServersFault(t *testing.T) {
 	const claudeWord = "data: {\"type\":\"content_block_delta\",\"delta\":{\"text\":\"Hi\"}}\n\n"
 	for name, tc := range map[string]struct {
