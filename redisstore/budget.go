@@ -32,8 +32,10 @@ type budgetStore struct{ conn }
 func (s *budgetStore) Update(ctx context.Context, u spend.Update) (spend.Balance, error) {
 	tenant := sha256.Sum256([]byte(u.Tenant))
 	key := s.prefix + "budget:{" + hex.EncodeToString(tenant[:16]) + "}:" + u.Period
-	reply, err := s.run(ctx, budgetUpdate, []string{key, key + ":reserved"},
-		u.Writer, u.Seq, u.Spent, u.Reserved, u.Want, u.Limit, u.Lease.Milliseconds(), u.Keep.Milliseconds()).Int64Slice()
+	reply, err := roundTrip(ctx, s.timeout, func(ctx context.Context) ([]int64, error) {
+		return budgetUpdate.Run(ctx, s.client, []string{key, key + ":reserved"},
+			u.Writer, u.Seq, u.Spent, u.Reserved, u.Want, u.Limit, u.Lease.Milliseconds(), u.Keep.Milliseconds()).Int64Slice()
+	})
 	switch {
 	case redis.HasErrorPrefix(err, "BADRECORD"), redis.HasErrorPrefix(err, "WRONGTYPE"):
 		return spend.Balance{}, fmt.Errorf("%w: %s: %w", spend.ErrBadRecord, key, err)
