@@ -102,7 +102,8 @@ func (t *retryTransport) run(req *http.Request, cut *interruption) (*http.Respon
 			}
 			return guard.Pass(best.deliver())
 		}
-		if req, err = c.replay.Next(layer.WithKind(c.req.Context(), transport.AttemptRetry)); err != nil {
+		ctx := layer.WithPrevious(layer.WithKind(c.req.Context(), transport.AttemptRetry), latest.resp, latest.err)
+		if req, err = c.replay.Next(ctx); err != nil {
 			c.refund()
 			c.emit(transport.Event{Kind: transport.EventGiveUp, Reason: reasonBody}, latest)
 			return guard.Pass(best.deliver())
