@@ -26,11 +26,9 @@ type call struct {
 
 // result is what happened at one target.
 type result struct {
-	answer  Answer
-	resp    *http.Response
-	err     error
-	outcome transport.Outcome
-	reason  reason
+	attempt.Result
+	answer Answer
+	reason reason
 }
 
 // newCall also returns the request for the first target.
@@ -41,17 +39,17 @@ func (t *roundTripper) newCall(req *http.Request) (*call, *http.Request) {
 
 // try sends req to a target, after which some remain, and reports whether the call moves on.
 func (c *call) try(req *http.Request, to *target, remaining int) bool {
-	if c.kept.resp != nil {
-		respbody.Detach(c.kept.resp) // its slot in a limiter may be the one that this target needs
+	if c.kept.Resp != nil {
+		respbody.Detach(c.kept.Resp) // its slot in a limiter may be the one that this target needs
 	}
 	began := time.Now()
 	v := &visit{Context: req.Context(), layer: c.Layer, target: to, home: req.URL}
 	v.hasNext = remaining > 0 || c.lastResort != nil
 	sent, r := c.send(req, v, c.shareFor(to, remaining))
 
-	c.outcome.Attempts += r.outcome.Attempts
-	c.outcome.MayHaveRun = c.outcome.MayHaveRun || r.outcome.MayHaveRun
-	if r.reason.isFailure() && r.outcome.MayHaveRun && !c.free {
+	c.outcome.Attempts += r.Attempts
+	c.outcome.MayHaveRun = c.outcome.MayHaveRun || r.MayHaveRun
+	if r.reason.isFailure() && r.MayHaveRun && !c.free {
 		r.reason = inDoubt
 	}
 	c.keep(r)
@@ -62,9 +60,9 @@ func (c *call) try(req *http.Request, to *target, remaining int) bool {
 func (c *call) shareFor(to *target, remaining int) time.Duration {
 	deadline, ok := c.req.Context().Deadline()
 	if !ok || !c.replay.Possible() {
-		return to.Timeout
+		return to.timeout
 	}
-	return share(time.Until(deadline), to.Timeout, remaining, c.lastResort != nil)
+	return share(time.Until(deadline), to.timeout, remaining, c.lastResort != nil)
 }
 
 // send gives a target its turn, and returns the request as the target got it.
@@ -73,38 +71,39 @@ func (c *call) send(req *http.Request, v *visit, limit time.Duration) (*http.Req
 	defer turn.endUnlessHandedOver()
 	r := result{answer: v.target.answer}
 
-	sent, err := v.prepare(ctx, req)
+	sent, err := v.route().Prepare(ctx, req)
 	if err != nil {
-		r.err, r.reason = fmt.Errorf("steady: fallback skipped %q: %w", r.answer.Target, err), skipped
+		r.Err, r.reason = fmt.Errorf("steady: fallback skipped %q: %w", r.answer.Target, err), skipped
 		return req, r
 	}
-	r.resp, r.err = attempt.Send(c.Next, sent)
-	r.outcome = transport.OutcomeOf(r.resp, r.err)
-	if r.err != nil {
-		r.err = turn.explain(r.err)
-		r.reason = judgeError(c.req.Context(), r.err)
+	r.Resp, r.Err = attempt.Send(c.Next, sent)
+	r.Outcome = transport.OutcomeOf(r.Resp, r.Err)
+	if r.Err != nil {
+		r.Err = turn.explain(r.Err)
+		r.reason = judgeError(c.req.Context(), r.Err)
 		return sent, r
 	}
 	defer func() {
 		if r.reason == "" { // AlsoFailed has panicked
-			_ = r.resp.Body.Close()
+			_ = r.Resp.Body.Close()
 		}
 	}()
-	v.receive(sent, r.resp)
-	r.reason = c.judgeAnswer(r.resp, v.hasOwnCredential())
+	v.sign(sent, r.Resp)
+	v.route().Receive(sent, r.Resp)
+	r.reason = c.judgeAnswer(r.Resp, v.route().HasOwnCredential())
 	if turn != nil && r.reason.isFailure() {
-		respbody.Peek(r.resp) // now, so that a slow error body spends this target's time and not the next one's
+		respbody.Peek(r.Resp) // now, so that a slow error body spends this target's time and not the next one's
 	}
-	if cut := turn.handOver(r.resp); cut != nil && !r.reason.isFailure() {
-		_ = r.resp.Body.Close() // the answer came with the cut, so its body is dead
-		r.resp, r.err, r.reason = nil, cut, timedOut
+	if cut := turn.handOver(r.Resp); cut != nil && !r.reason.isFailure() {
+		_ = r.Resp.Body.Close() // the answer came with the cut, so its body is dead
+		r.Resp, r.Err, r.reason = nil, cut, timedOut
 	}
 	return sent, r
 }
 
 // keep makes r the caller's result, unless it is a failure that says less than an earlier one.
 func (c *call) keep(r result) {
-	if r.reason.isFailure() && r.worth() < c.kept.worth() {
+	if r.reason.isFailure() && r.Worth() < c.kept.Worth() {
 		return
 	}
 	c.drop()
@@ -112,25 +111,10 @@ func (c *call) keep(r result) {
 }
 
 func (c *call) drop() {
-	if c.kept.resp != nil {
-		_ = c.kept.resp.Body.Close()
+	if c.kept.Resp != nil {
+		_ = c.kept.Resp.Body.Close()
 	}
 	c.kept = result{}
-}
-
-// worth ranks failures by how much they tell the caller.
-func (r result) worth() int {
-	switch {
-	case r.resp != nil:
-		return 4
-	case r.outcome.MayHaveRun:
-		return 3
-	case r.outcome.Attempts > 0:
-		return 2
-	case r.reason == refused:
-		return 1
-	}
-	return 0
 }
 
 // again returns the caller's request with a fresh body, or nil if the call can go no further.
@@ -138,7 +122,7 @@ func (c *call) again() *http.Request {
 	ctx := c.req.Context()
 	if ctx.Err() != nil {
 		if cause := context.Cause(ctx); !errors.Is(cause, context.DeadlineExceeded) {
-			c.keep(result{answer: c.kept.answer, err: cause, reason: canceled})
+			c.keep(result{Result: attempt.Result{Err: cause}, answer: c.kept.answer, reason: canceled})
 		}
 		return nil
 	}
@@ -162,19 +146,19 @@ func (c *call) askLastResort(req *http.Request) {
 	}
 	switch {
 	case resp != nil && err == nil:
-		r.resp, r.reason = resp, answered
+		r.Resp, r.reason = resp, answered
 		c.keep(r)
 	case resp != nil:
 		_ = resp.Body.Close()
 	}
-	r.err = err
+	r.Err = err
 	r.report(req, began)
 }
 
 func (r result) report(req *http.Request, began time.Time) {
 	transport.Emit(req, transport.Event{
 		Kind: transport.EventFallback, Layer: layerName, Key: r.answer.Target, Reason: string(r.reason),
-		Status: layer.Status(r.resp), Err: r.err, Attempt: r.outcome.Attempts, Duration: time.Since(began),
+		Status: layer.Status(r.Resp), Err: r.Err, Attempt: r.Attempts, Duration: time.Since(began),
 	})
 }
 
@@ -182,8 +166,8 @@ func (r result) report(req *http.Request, began time.Time) {
 func (c *call) finish() (*http.Response, error) {
 	r := c.kept
 	c.kept = result{}
-	r.answer.publish(c.req.Context(), r.resp)
-	return c.outcome.Record(r.resp, r.err)
+	r.answer.publish(c.req.Context(), r.Resp)
+	return c.outcome.Record(r.Resp, r.Err)
 }
 
 // end releases what the call still holds, which after a panic includes a response.

@@ -7,10 +7,10 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/steady/steady/internal/check"
+	"github.com/steady/steady/internal/rewrite"
 )
 
 // Config says where calls go, and in what order.
@@ -67,12 +67,8 @@ type Target struct {
 
 // Validate names every bad field. It prints no URL and no header's value, which may be secret.
 func (c Config) Validate() error {
-	base, problem := parseBase(c.BaseURL)
-	if base != nil && base.RawQuery != "" {
-		problem = "must have no query"
-	}
 	return check.Config("fallback.Config", append(checkTargets(c.Targets),
-		check.Field("BaseURL", "not usable", problem == "", problem),
+		rewrite.CheckClientBase(c.BaseURL),
 		check.Field("BaseURL", "empty", c.BaseURL != "" || !ofOneAPI(c.Targets), baseRule),
 		check.NotNegative("MaxBody", c.MaxBody),
 	)...)
@@ -91,33 +87,11 @@ func ofOneAPI(targets []Target) bool {
 func checkTargets(targets []Target) (results []error) {
 	for i, t := range targets {
 		field := fmt.Sprintf("Targets[%d].", i)
-		_, problem := parseBase(t.BaseURL)
-		results = append(results,
-			check.Field(field+"Name", t.Name, t.Name != LastResort, "is reserved"),
-			check.Field(field+"BaseURL", "not usable", problem == "", problem),
-			check.NotNegative(field+"Timeout", t.Timeout))
-		for name, values := range t.Header {
-			ok := name != "" && !strings.ContainsAny(name, " :\t\r\n") && !strings.ContainsAny(strings.Join(values, ""), "\r\n\x00")
-			results = append(results, check.Field(fmt.Sprintf("%sHeader[%q]", field, name), "not usable", ok,
-				"must have a plain name, and no line break in its value"))
-		}
+		results = append(results, check.Field(field+"Name", t.Name, t.Name != LastResort, "is reserved"))
+		results = append(results, rewrite.Check(field, t.BaseURL, t.Header)...)
+		results = append(results, check.NotNegative(field+"Timeout", t.Timeout))
 	}
 	return results
-}
-
-// parseBase returns a base URL, nil for an empty one, or the rule that it breaks.
-func parseBase(text string) (base *url.URL, problem string) {
-	if text == "" {
-		return nil, ""
-	}
-	base, err := url.Parse(text)
-	switch {
-	case err != nil || base.Scheme != "http" && base.Scheme != "https" || base.Hostname() == "":
-		return nil, "must be an http or https URL with a host"
-	case base.User != nil:
-		return nil, "must have no userinfo; put the credential in a target's Header"
-	}
-	return base, ""
 }
 
 type choiceKey struct{}
@@ -139,4 +113,4 @@ func WithTargets(ctx context.Context, targets ...Target) context.Context {
 
 // ErrBodyTooLarge is why a target with a RewriteBody is skipped for a body over [Config.MaxBody]. The
 // caller sees it only if no target was tried.
-var ErrBodyTooLarge = errors.New("the request body is over MaxBody, so it cannot be rewritten")
+var ErrBodyTooLarge = rewrite.ErrBodyTooLarge

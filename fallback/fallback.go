@@ -19,6 +19,7 @@ import (
 	"github.com/steady/steady/internal/check"
 	"github.com/steady/steady/internal/layer"
 	"github.com/steady/steady/internal/reqbody"
+	"github.com/steady/steady/internal/rewrite"
 	"github.com/steady/steady/transport"
 )
 
@@ -37,7 +38,7 @@ type Layer struct {
 // New returns a fallback layer. It panics if cfg is not valid.
 func New(cfg Config) *Layer {
 	check.Must(cfg.Validate())
-	base, _ := parseBase(cfg.BaseURL)
+	base, _ := rewrite.ParseBase(cfg.BaseURL)
 	return &Layer{
 		base:       base,
 		configured: choice{targets: compile(cfg.Targets)},
@@ -63,7 +64,7 @@ func (t *roundTripper) RoundTrip(req *http.Request) (*http.Response, error) {
 	if req.Response != nil {
 		return t.follow(req)
 	}
-	if _, covered := pathWithin(t.base, req.URL); !covered {
+	if _, covered := rewrite.PathWithin(t.base, req.URL); !covered {
 		return t.Next.RoundTrip(req)
 	}
 	chosen, ok := req.Context().Value(choiceKey{}).(*choice)

@@ -44,9 +44,7 @@ type call struct {
 	blamed  []*member // set aside on this call's evidence
 
 	throttles int
-	outcome   transport.Outcome // summed over the members
-	resp      *http.Response    // with err, what the caller gets if nothing better comes
-	err       error
+	kept      attempt.Result // what the caller gets if nothing better comes, with the outcome of all attempts
 }
 
 // newCall also returns the request for the first attempt. After an error the body is closed.
@@ -81,7 +79,7 @@ func (c *call) try(req *http.Request) bool {
 	if resp != nil {
 		v.receive(resp)
 	}
-	c.keep(resp, err, outcome)
+	c.keep(attempt.Result{Resp: resp, Err: err, Outcome: outcome})
 	if v.result.verdict == served && c.free {
 		return false
 	}
@@ -93,7 +91,7 @@ func (c *call) try(req *http.Request) bool {
 	})
 	if v.announce(); movesOn && v.sent != nil {
 		transport.Emit(c.req, transport.Event{
-			Kind: transport.EventRetry, Layer: layerName, Key: v.member.name, Attempt: c.outcome.Attempts, Status: layer.Status(resp), Err: err,
+			Kind: transport.EventRetry, Layer: layerName, Key: v.member.name, Attempt: c.kept.Attempts, Status: layer.Status(resp), Err: err,
 		})
 	}
 	return movesOn
@@ -119,7 +117,7 @@ func (c *call) movesOn(v *visit, now time.Time, unreachable bool) bool {
 		})
 	case failed:
 		const mostlyWell = 0.25
-		isFirst := c.outcome.Attempts == 1 && layer.KindOf(v) == transport.AttemptFirst
+		isFirst := c.kept.Attempts == 1 && layer.KindOf(v) == transport.AttemptFirst
 		if !unreachable && (!isFirst || c.key != 0 || c.pool.failureRateBeside(m) > mostlyWell) {
 			return false
 		}
@@ -150,32 +148,27 @@ func (c *call) skip(m *member, why error) {
 	c.skipped, c.refusal = append(c.skipped, m.health), cmp.Or(c.refusal, why)
 }
 
-// keep makes an attempt's result the caller's. The last real answer stands unless an error says more: that the
-// caller gave up, or that a write may have run since.
-func (c *call) keep(resp *http.Response, err error, outcome transport.Outcome) {
-	c.outcome.Attempts += outcome.Attempts
-	c.outcome.MayHaveRun = c.outcome.MayHaveRun || outcome.MayHaveRun
-	var refusal *transport.Refusal
-	switch {
-	case err == nil, c.resp == nil && c.err == nil, c.req.Context().Err() != nil && !errors.As(err, &refusal):
-	case outcome.Attempts == 0, c.resp != nil && (!outcome.MayHaveRun || layer.IsRead(c.req)):
-		return
+// keep makes an attempt's result the caller's, unless it says less than an earlier one.
+func (c *call) keep(r attempt.Result) {
+	sum := transport.Outcome{Attempts: c.kept.Attempts + r.Attempts, MayHaveRun: c.kept.MayHaveRun || r.MayHaveRun}
+	if r.Replaces(c.kept, c.req) {
+		c.drop()
+		c.kept = r
 	}
-	c.drop()
-	c.resp, c.err = resp, err
+	c.kept.Outcome = sum
 }
 
 func (c *call) drop() {
-	if c.resp != nil {
-		_ = c.resp.Body.Close()
+	if c.kept.Resp != nil {
+		_ = c.kept.Resp.Body.Close()
 	}
-	c.resp, c.err = nil, nil
+	c.kept.Resp, c.kept.Err = nil, nil
 }
 
 // again returns the caller's request with a fresh body, or nil if it cannot be resent.
 func (c *call) again() *http.Request {
-	if c.resp != nil {
-		respbody.Detach(c.resp) // its slot in a limiter may be the one that the next attempt needs
+	if c.kept.Resp != nil {
+		respbody.Detach(c.kept.Resp) // its slot in a limiter may be the one that the next attempt needs
 	}
 	ctx := c.req.Context()
 	if layer.KindOf(ctx) != transport.AttemptHedge {
@@ -186,11 +179,11 @@ func (c *call) again() *http.Request {
 }
 
 func (c *call) finish() (*http.Response, error) {
-	resp, err := c.resp, c.err
-	if c.resp = nil; err != nil && c.outcome.Attempts > 0 {
+	resp, err := c.kept.Resp, c.kept.Err
+	if c.kept.Resp = nil; err != nil && c.kept.Attempts > 0 {
 		err = &memberError{err, c.history}
 	}
-	return c.outcome.Record(resp, err)
+	return c.kept.Record(resp, err)
 }
 
 // end releases what the call still holds, which after a panic includes a response.

@@ -3,10 +3,8 @@ package pool
 import (
 	"errors"
 	"io"
-	"net"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/steady/steady/internal/layer"
@@ -118,14 +116,8 @@ func (v *visit) watchBody(resp *http.Response) {
 		return
 	}
 	respbody.OnEnd(resp, func(err error) {
-		v.bodyEnded(resp.StatusCode != http.StatusSwitchingProtocols && v.Err() == nil && isCut(err))
+		v.bodyEnded(resp.StatusCode != http.StatusSwitchingProtocols && v.Err() == nil && err != nil && !errors.Is(err, io.EOF))
 	})
-}
-
-// isCut reports whether a body's error is the server's doing, and not that of a Close during a Read.
-func isCut(err error) bool {
-	return err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, net.ErrClosed) &&
-		!strings.Contains(err.Error(), "closed response body") && !strings.Contains(err.Error(), "response body closed")
 }
 
 func (v *visit) bodyEnded(cut bool) {

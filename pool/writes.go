@@ -115,7 +115,7 @@ func (v *visit) home(now time.Time) (*member, error) {
 	m := s.byName[name]
 	switch {
 	case name != "" && m == nil:
-		c.outcome.MayHaveRun = true
+		c.kept.MayHaveRun = true
 		return nil, &transport.Refusal{Layer: layerName, Key: name, Err: ErrMemberGone}
 	case m != nil:
 	case len(s.members) == 1:

@@ -1,7 +1,6 @@
 package retry
 
 import (
-	"errors"
 	"net/http"
 
 	"github.com/steady/steady/internal/attempt"
@@ -27,22 +26,22 @@ func send(next http.RoundTripper, req *http.Request) result {
 // isLocal reports whether a layer beneath ended the attempt without sending it.
 func (r result) isLocal() bool { return r.err != nil && r.Attempts == 0 }
 
-// then returns the call's result after a later attempt at req. The server's last real answer stands
-// unless an error says more: that the caller gave up, or that a write may have run since.
+// then returns the call's result after a later attempt at req.
 func (r result) then(later result, req *http.Request) result {
 	outcome := r.plus(later)
 	switch {
 	case r.MayHaveRun && layer.Status(r.resp) != http.StatusConflict && mayBeOwnConflict(req, later.resp):
 		// A 409 that was kept came before any doubt of this call's own.
 		r = later.asOwnConflict(r.err)
-	case later.err == nil, req.Context().Err() != nil && !isRefusal(later.err):
-		r = later
-	case later.isLocal():
-	case later.MayHaveRun && !layer.IsRead(req), r.err != nil && (later.MayHaveRun || !r.MayHaveRun):
+	case later.ranked().Replaces(r.ranked(), req):
 		r = later
 	}
 	r.Outcome = outcome
 	return r
+}
+
+func (r result) ranked() attempt.Result {
+	return attempt.Result{Resp: r.resp, Err: r.err, Outcome: r.Outcome}
 }
 
 func (r result) plus(other result) transport.Outcome {
@@ -67,9 +66,4 @@ func (r result) deliver() (*http.Response, error) {
 		r.MayHaveRun = true
 	}
 	return r.Record(r.resp, r.err)
-}
-
-func isRefusal(err error) bool {
-	var refusal *transport.Refusal
-	return errors.As(err, &refusal)
 }

@@ -67,6 +67,7 @@ type Room struct {
 	// Blocker is the need with the longest Wait, or nil.
 	Blocker *Need
 	Wait    time.Duration
+	Reason  error // as in the Blocker's Forecast
 	// Certain is the part of the wait that cannot turn out shorter.
 	Certain time.Duration
 	// Unsure means that the attempt has to enter the point to find out, as it must for a Fetch.
@@ -102,7 +103,7 @@ func (c *Candidate) Room(now time.Time, queued bool, shared []*Queue) (room Room
 			return room, &transport.Refusal{Layer: n.Queue.Layer.Name, Key: n.Queue.Key, Err: ErrTooLarge}
 		}
 		if room.Certain = max(room.Certain, f.Certain); wait > room.Wait {
-			room.Blocker, room.Wait = n, wait
+			room.Blocker, room.Wait, room.Reason = n, wait, f.Reason
 		}
 	}
 	return room, nil
@@ -148,6 +149,13 @@ func (c *Candidate) RoundTrip(waited time.Duration) (resp *http.Response, held t
 	call.bodyOpen, call.Waited = false, call.Waited+waited
 	resp, err = call.proceed(err)
 	return resp, call.Waited - waited, err
+}
+
+// First describes the next waiter of q, which must have one, to a layer that shares a constraint among several
+// queues. work is its cost over the weight of all the tenants that wait beside it. It needs the lock.
+func (q *Queue) First() (priority int, work float64) {
+	priority, work, _ = q.waitList.parked.first().next()
+	return priority, work
 }
 
 // Watch tells a layer when a queue in which it has no waiter is woken. Its methods need the lock.

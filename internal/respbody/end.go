@@ -25,19 +25,20 @@ func OnEnd(resp *http.Response, done func(error)) {
 
 type watched struct {
 	io.ReadCloser
-	done  func(error)
-	ended atomic.Bool
+	done          func(error)
+	closed, ended atomic.Bool
 }
 
 func (w *watched) Read(p []byte) (int, error) {
 	n, err := w.ReadCloser.Read(p)
-	if err != nil {
+	if err != nil && !w.closed.Load() { // a Close fails any Read that is under way, and the server is not to blame
 		w.end(err)
 	}
 	return n, err
 }
 
 func (w *watched) Close() error {
+	w.closed.Store(true)
 	defer w.end(nil)
 	return w.ReadCloser.Close()
 }

@@ -3,26 +3,20 @@ package rewrite
 import (
 	"net/http"
 	"slices"
-	"strings"
+
+	"github.com/steady/steady/internal/headerkind"
 )
 
-// credentialEndings are how the names of headers that hold credentials end, in lower case. A bare "key"
-// or "token" is not among them: an idempotency key ends so, and losing one could repeat a write.
-var credentialEndings = [...]string{
-	"authorization", "authentication", "-auth", "cookie", "secret", "password", "signature", "credential", "credentials", "jwt",
-	"api-key", "api_key", "apikey", "access-key", "app-key", "application-key", "auth-key", "license-key", "secret-key", "subscription-key",
-	"access-token", "api-token", "auth-token", "id-token", "private-token", "security-token", "session-token", "vault-token",
-	"sec-websocket-protocol", // some APIs put a key in it
-}
-
-// isCredential goes by a header's name. It is on the path of every call to a pool, so it uses no regexp.
+// isCredential goes by a header's name.
 func isCredential(name string) bool {
-	for _, ending := range credentialEndings {
-		if n := len(name) - len(ending); n >= 0 && name[n]|0x20 == ending[0]|0x20 && strings.EqualFold(name[n:], ending) {
-			return true
-		}
+	switch http.CanonicalHeaderKey(name) {
+	case "Cookie", "X-Amz-Security-Token", "Sec-Websocket-Protocol": // some APIs put a key in the last
+		return true
+	case "X-Amz-Client-Token", "X-Amzn-Client-Token": // idempotency keys: to lose one could repeat a write
+		return false
 	}
-	return false
+	kind := headerkind.Of(name)
+	return kind == headerkind.Secret || kind == headerkind.Signature
 }
 
 // withoutCredentials returns a copy of h without the caller's credentials.
