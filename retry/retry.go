@@ -25,22 +25,23 @@ import (
 
 // Retrier is the retry layer. Transports that it wraps share its budgets.
 type Retrier struct {
-	cfg         Config
-	hosts       *keyed.Map[*host]
-	overflow    host
-	pacedIsFree bool // unless the user set a budget
+	cfg           Config
+	hosts         *keyed.Map[*host]
+	overflow      host
+	defaultBudget bool // the user set none
 }
 
 // host is the state of one host and scope.
 type host struct {
 	account
-	asleep atomic.Int64
+	balances atomic.Pointer[balances] // the account's lock guards what it points to
+	asleep   atomic.Int64
 }
 
 // New returns a retry layer. It panics if cfg is not valid.
 func New(cfg Config) *Retrier {
 	check.Must(cfg.Validate())
-	r := &Retrier{cfg: cfg.withDefaults(), pacedIsFree: cfg.Budget == Budget{}}
+	r := &Retrier{cfg: cfg.withDefaults(), defaultBudget: cfg.Budget == Budget{}}
 	r.hosts = keyed.New(cfg.MaxKeys,
 		func(keyed.Key) *host { return new(host) },
 		func(h *host) bool { return h.idle(&r.cfg.Budget) })
@@ -68,7 +69,7 @@ func (t *retryTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 // run makes the attempts of a call. With a cut, req asks for the rest of a download, and the cut
 // stands for its first attempt.
 func (t *retryTransport) run(req *http.Request, cut *interruption) (*http.Response, error) {
-	c := call{Config: &t.cfg, req: layer.TrackWaits(req), host: &t.overflow, pacedIsFree: t.pacedIsFree}
+	c := call{Config: &t.cfg, req: layer.TrackWaits(req), host: &t.overflow, defaultBudget: t.defaultBudget}
 	if entry := t.hosts.Acquire(hostKey(req)); entry != nil {
 		defer entry.Release()
 		c.host = entry.Value
@@ -92,6 +93,8 @@ func (t *retryTransport) run(req *http.Request, cut *interruption) (*http.Respon
 		transient, err := c.check(c.req, latest)
 		if err == nil && transient {
 			transient, err = c.backOff(latest)
+		} else if latest.err == nil {
+			c.host.note(c.req, false)
 		}
 		if err != nil {
 			return guard.Pass(best.failed(err).deliver())
@@ -132,11 +135,11 @@ const (
 // call is the state of one RoundTrip.
 type call struct {
 	*Config
-	req         *http.Request
-	host        *host
-	replay      reqbody.Replay
-	retries     int
-	pacedIsFree bool
+	req           *http.Request
+	host          *host
+	replay        reqbody.Replay
+	retries       int
+	defaultBudget bool
 	// withdrew is set if the latest retry was paid for from the budget.
 	withdrew bool
 }
@@ -193,11 +196,16 @@ func (c *call) plan(failed result, asleep int64) (wait time.Duration, objection 
 
 // pay draws on the budget. A retry that a limiter will pace adds no load, so by default it is free.
 func (c *call) pay(failed result) bool {
-	if c.pacedIsFree && layer.IsPaced(failed.resp) {
+	switch {
+	case !c.defaultBudget:
+		c.withdrew = c.host.withdraw(&c.Budget)
+	case layer.IsPaced(failed.resp):
 		c.withdrew = false
 		return true
+	default:
+		c.withdrew = c.host.withdrawFor(c.req, &c.Budget)
+		c.host.note(c.req, true)
 	}
-	c.withdrew = c.host.withdraw(&c.Budget)
 	return c.withdrew
 }
 

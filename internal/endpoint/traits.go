@@ -51,6 +51,14 @@ const kindBits = 4
 // Kind returns the kind of t.
 func (t Trait) Kind() Kind { return Kind(t&(1<<kindBits-1)) - 1 }
 
+// Bin spreads traits over n bins, by Fibonacci hashing. Traits that are made from one another then fall
+// in unrelated bins.
+func (t Trait) Bin(n uint64) uint64 {
+	const golden = 0x9e3779b97f4a7c15
+	bin, _ := bits.Mul64(uint64(t)*golden, n)
+	return bin
+}
+
 // Traits holds a call's trait of each kind. Having no tenant, or no third segment, is a trait too.
 type Traits [Kinds]Trait
 
