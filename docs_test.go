@@ -1,10 +1,12 @@
 package steady_test
 
 import (
+	"cmp"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -29,7 +31,9 @@ func files(t *testing.T, extension string) map[string]string {
 var (
 	goBlock     = regexp.MustCompile("(?s)```go\n(.*?)```")
 	indentation = regexp.MustCompile(`(?m)^[ \t]+`)
-	localLink   = regexp.MustCompile(`\]\(([^):#]+)(#[^)]*)?\)`)
+	localLink   = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
+	heading     = regexp.MustCompile(`(?m)^#+ (.*)`)
+	punctuation = regexp.MustCompile(`[^\w -]`)
 	emptyFigure = regexp.MustCompile(`<!-- figure (\S+) -->\s*<!-- end -->`)
 )
 
@@ -48,12 +52,19 @@ func TestCodeInTheDocsIsCompiled(t *testing.T) {
 	}
 }
 
+func hasAnchor(page, anchor string) bool {
+	return slices.ContainsFunc(heading.FindAllStringSubmatch(page, -1), func(h []string) bool {
+		return strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(h[1]), ""), " ", "-") == anchor
+	})
+}
+
 func TestTheDocsAreWhole(t *testing.T) {
 	pages := files(t, ".md")
 	for page, text := range pages {
 		for _, link := range localLink.FindAllStringSubmatch(goBlock.ReplaceAllString(text, ""), -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(page), link[1])); err != nil {
-				t.Errorf("%s links to %s, which is missing", page, link[1])
+			target := filepath.Join(filepath.Dir(page), cmp.Or(link[1], filepath.Base(page)))
+			if _, err := os.Stat(target); err != nil || link[2] != "" && !hasAnchor(pages[target], link[2]) {
+				t.Errorf("%s links to %s, which is missing", page, link[0][1:])
 			}
 		}
 		for _, figure := range emptyFigure.FindAllStringSubmatch(text, -1) {
