@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/steady/steady/internal/llmwire"
+	"github.com/steady/steady/internal/respbody"
 	"github.com/steady/steady/transport"
 )
 
@@ -73,20 +74,21 @@ func (r *run) awaitOutput(resp *http.Response, b *meteredBody) (*http.Response, 
 	}
 	timer := time.NewTimer(wait)
 	defer timer.Stop()
-	ahead, began := &readAhead{ReadCloser: b}, time.Now()
-	for silent := true; ahead.fill(timer.C); {
+	ahead, began := respbody.NewAhead(b), time.Now()
+	for silent := true; ahead.Fill(timer.C); {
 		failure, known := b.answer.Opening() // no Read is running
+		held, err := ahead.Held()
 		switch {
 		case failure.Status != 0:
 			_ = b.Close()
 			return asFailure(resp, failure), nil
-		case !known && ahead.lost(b.answer) != nil:
+		case !known && lost(b.answer, held, err) != nil:
 			_ = b.Close()
-			return nil, ahead.lost(b.answer)
-		case known || ahead.err != nil || ahead.data.Len() >= limit:
+			return nil, lost(b.answer, held, err)
+		case known || err != nil || len(held) >= limit:
 			resp.Body = ahead
 			return resp, nil
-		case silent && ahead.data.Len() > 0:
+		case silent && len(held) > 0:
 			silent = false
 			if wait = r.holdAtMost(afterFirstByte); r.firstEventWait > 0 {
 				wait = min(wait, r.firstEventWait-time.Since(began))
@@ -99,12 +101,12 @@ func (r *run) awaitOutput(resp *http.Response, b *meteredBody) (*http.Response, 
 }
 
 // lost returns the error of an answer that has ended with no output, or nil.
-func (r *readAhead) lost(answer *llmwire.Answer) error {
-	switch whole := errors.Is(r.err, io.EOF); {
+func lost(answer *llmwire.Answer, held []byte, err error) error {
+	switch whole := errors.Is(err, io.EOF); {
 	case whole && answer.IsPreamble(): // a proxy may end a stream neatly when its source breaks
 		return errNoOutput
-	case !whole && (answer.IsStream() || len(bytes.TrimSpace(r.data.Bytes())) == 0):
-		return r.err
+	case !whole && (answer.IsStream() || len(bytes.TrimSpace(held)) == 0):
+		return err
 	}
 	return nil
 }
@@ -121,52 +123,4 @@ func asFailure(resp *http.Response, f llmwire.Failure) *http.Response {
 	}
 	resp.Header.Del("Content-Length")
 	return resp
-}
-
-// readAhead is a body whose start was read before its reader asked. A Read cannot be given up without
-// losing the body, so one that outlasts the wait goes on, and the reader gets its result.
-type readAhead struct {
-	io.ReadCloser
-	data    bytes.Buffer
-	err     error
-	pending chan piece // not nil while a Read is running
-}
-
-type piece struct {
-	data []byte
-	err  error
-}
-
-// fill reads once, and reports whether that ended before the timeout.
-func (r *readAhead) fill(timeout <-chan time.Time) bool {
-	if r.pending == nil {
-		done := make(chan piece, 1)
-		go func() {
-			p := make([]byte, 4<<10)
-			n, err := r.ReadCloser.Read(p)
-			done <- piece{p[:n], err}
-		}()
-		r.pending = done
-	}
-	select {
-	case p := <-r.pending:
-		r.data.Write(p.data)
-		r.pending, r.err = nil, p.err
-		return true
-	case <-timeout:
-		return false
-	}
-}
-
-func (r *readAhead) Read(p []byte) (int, error) {
-	if r.data.Len() == 0 && r.pending != nil {
-		r.fill(nil)
-	}
-	switch {
-	case r.data.Len() > 0:
-		return r.data.Read(p)
-	case r.err != nil:
-		return 0, r.err
-	}
-	return r.ReadCloser.Read(p)
 }
