@@ -5,6 +5,7 @@ package figure
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -33,8 +34,9 @@ func Table(t *testing.T, name string, rows [][]string) {
 	}
 	root := os.Getenv(rootVariable)
 	pages, _ := filepath.Glob(filepath.Join(root, "docs", "*.md"))
+	nested, _ := filepath.Glob(filepath.Join(root, "docs", "*", "*.md"))
 	placed := false
-	for _, page := range append(pages, filepath.Join(root, "README.md")) {
+	for _, page := range slices.Concat(pages, nested, []string{filepath.Join(root, "README.md")}) {
 		placed = place(t, page, "<!-- figure "+name+" -->\n", table) || placed
 	}
 	if !placed {
