@@ -65,10 +65,10 @@ func (c *call) shareFor(to *target, remaining int) time.Duration {
 	return share(time.Until(deadline), to.timeout, remaining, c.lastResort != nil)
 }
 
-// send gives a target its turn, and returns the request as the target got it.
+// send tries one target, and returns the request as the target got it.
 func (c *call) send(req *http.Request, v *visit, limit time.Duration) (*http.Request, result) {
-	ctx, turn := beginTurn(v, limit, c.free)
-	defer turn.endUnlessHandedOver()
+	ctx, clock := startLimit(v, limit, c.free)
+	defer clock.endUnlessHandedOver()
 	r := result{answer: v.target.answer}
 
 	sent, err := v.route().Prepare(ctx, req)
@@ -79,7 +79,7 @@ func (c *call) send(req *http.Request, v *visit, limit time.Duration) (*http.Req
 	r.Resp, r.Err = attempt.Send(c.Next, sent)
 	r.Outcome = transport.OutcomeOf(r.Resp, r.Err)
 	if r.Err != nil {
-		r.Err = turn.explain(r.Err)
+		r.Err = clock.explain(r.Err)
 		r.reason = judgeError(c.req.Context(), r.Err)
 		return sent, r
 	}
@@ -91,10 +91,10 @@ func (c *call) send(req *http.Request, v *visit, limit time.Duration) (*http.Req
 	v.sign(sent, r.Resp)
 	v.route().Receive(sent, r.Resp)
 	r.reason = c.judgeAnswer(r.Resp, v.route().HasOwnCredential())
-	if turn != nil && r.reason.isFailure() {
+	if clock != nil && r.reason.isFailure() {
 		respbody.Peek(r.Resp) // now, so that a slow error body spends this target's time and not the next one's
 	}
-	if cut := turn.handOver(r.Resp); cut != nil && !r.reason.isFailure() {
+	if cut := clock.handOver(r.Resp); cut != nil && !r.reason.isFailure() {
 		_ = r.Resp.Body.Close() // the answer came with the cut, so its body is dead
 		r.Resp, r.Err, r.reason = nil, cut, timedOut
 	}

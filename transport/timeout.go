@@ -5,8 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"sync/atomic"
 	"time"
+
+	"github.com/steady/steady/internal/deadline"
 )
 
 // TimeoutConfig sets the limits of a [Timeout]. Zero turns a limit off, because a model may think
@@ -34,7 +35,7 @@ func notNegative(field string, d time.Duration) error {
 	return nil
 }
 
-// TimeoutError is the error of a call, or of a Read, that a [Timeout] cut. It is a [net.Error], and
+// TimeoutError is the error of a call, or of a Read, that a [Timeout] ended. It is a [net.Error], and
 // it matches [context.DeadlineExceeded].
 type TimeoutError struct {
 	// Limit is "attempt", "idle", "total", or "target" for the time that a fallback target was given.
@@ -92,18 +93,18 @@ func (t *timeoutTransport) RoundTrip(req *http.Request) (*http.Response, error) 
 	handedOver := false
 	defer func() {
 		if !handedOver {
-			call.end()
+			call.End()
 		}
 	}()
 
-	attempt := call.cutAfter(&t.attempt)
+	attempt := call.cancelAfter(&t.attempt)
 	defer attempt.stop()
 	resp, err := t.next.RoundTrip(req.WithContext(call))
 	if err != nil {
 		return OutcomeOf(nil, err).Record(nil, call.explain(err))
 	}
 	if !attempt.stop() {
-		// The answer came with the cut, so its body is already dead.
+		// The limit expired as the answer arrived, so its body can no longer be read.
 		if resp.Body != nil {
 			_ = resp.Body.Close()
 		}
@@ -117,61 +118,36 @@ func (t *timeoutTransport) RoundTrip(req *http.Request) (*http.Response, error) 
 	return resp, nil
 }
 
-// timedCall is a context whose deadline, unlike that of context.WithDeadline, can be lifted once
+// timedCall is the context of a call beneath a Timeout. Its deadline is the total limit, which is lifted if
 // the response turns out to be a stream.
-type timedCall struct {
-	context.Context
-	cancel   context.CancelCauseFunc
-	deadline time.Time
-	total    cut
-	lifted   atomic.Bool
-}
+type timedCall struct{ deadline.Context }
 
 func newTimedCall(parent context.Context, total *TimeoutError) *timedCall {
 	c := new(timedCall)
-	c.Context, c.cancel = context.WithCancelCause(parent)
-	if total.After > 0 {
-		c.deadline = time.Now().Add(total.After)
-	}
-	c.total = c.cutAfter(total)
+	c.Start(parent, total.After, total, nil)
 	return c
 }
 
-func (c *timedCall) Deadline() (time.Time, bool) {
-	outer, ok := c.Context.Deadline()
-	if c.deadline.IsZero() || c.lifted.Load() || ok && outer.Before(c.deadline) {
-		return outer, ok
-	}
-	return c.deadline, true
-}
-
-func (c *timedCall) cutAfter(limit *TimeoutError) cut {
+// cancelAfter starts a timer that cancels the call with limit as its cause.
+func (c *timedCall) cancelAfter(limit *TimeoutError) limitTimer {
 	if limit.After == 0 {
-		return cut{}
+		return limitTimer{}
 	}
-	return cut{time.AfterFunc(limit.After, func() { c.cancel(limit) })}
+	return limitTimer{time.AfterFunc(limit.After, func() { c.Cancel(limit) })}
 }
 
-// lift ends the total limit.
-func (c *timedCall) lift() { c.lifted.Store(c.total.stop()) }
-
-func (c *timedCall) end() {
-	c.total.stop()
-	c.cancel(nil)
-}
-
-// explain replaces the error of a call that was cut, since HTTP/2 reports only "context canceled".
+// explain replaces the error of a call that timed out with the limit, since HTTP/2 reports only "context canceled".
 func (c *timedCall) explain(err error) error {
 	var refusal *Refusal
-	limit, cut := context.Cause(c.Context).(*TimeoutError) //nolint:errorlint // a wrapped one is another call's error
-	if cut && !errors.As(err, &refusal) {
+	limit, timedOut := context.Cause(c).(*TimeoutError) //nolint:errorlint // a wrapped one is another call's error
+	if timedOut && !errors.As(err, &refusal) {
 		return limit
 	}
 	return err
 }
 
-// cut is a timer that may be off.
-type cut struct{ timer *time.Timer }
+// limitTimer is the timer of one limit. It is zero if that limit is off.
+type limitTimer struct{ timer *time.Timer }
 
-// stop reports whether it came in time.
-func (c cut) stop() bool { return c.timer == nil || c.timer.Stop() }
+// stop stops the timer, and reports false if it had already fired.
+func (l limitTimer) stop() bool { return l.timer == nil || l.timer.Stop() }

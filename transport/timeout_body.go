@@ -8,16 +8,16 @@ import (
 	"strings"
 )
 
-// watch returns the body of resp under the limits that apply to it. Its end is the end of call.
+// watch returns the body of resp under the limits that apply to it. When that body ends, so does call.
 func (t *Timeout) watch(call *timedCall, resp *http.Response) io.ReadCloser {
 	body := &timedBody{ReadCloser: resp.Body, call: call, limit: &t.idle}
 	if conn, ok := resp.Body.(io.Writer); ok && resp.StatusCode == http.StatusSwitchingProtocols {
-		call.lift()
+		call.Lift()
 		body.limit = new(TimeoutError)
 		return &timedConn{timedBody: body, Writer: conn}
 	}
 	if t.total.After > 0 && isStream(resp.Header) {
-		call.lift()
+		call.Lift()
 		if t.idle.After == 0 || t.total.After < t.idle.After {
 			body.limit = &t.total
 		}
@@ -39,12 +39,12 @@ type timedBody struct {
 	io.ReadCloser
 	call  *timedCall
 	limit *TimeoutError // on each Read
-	idle  cut
+	idle  limitTimer
 }
 
 func (b *timedBody) Read(p []byte) (int, error) {
 	if b.idle.timer == nil {
-		b.idle = b.call.cutAfter(b.limit)
+		b.idle = b.call.cancelAfter(b.limit)
 	} else {
 		b.idle.timer.Reset(b.limit.After)
 	}
@@ -54,13 +54,13 @@ func (b *timedBody) Read(p []byte) (int, error) {
 		if !errors.Is(err, io.EOF) {
 			err = b.call.explain(err)
 		}
-		b.call.end()
+		b.call.End()
 	}
 	return n, err
 }
 
 func (b *timedBody) Close() error {
-	defer b.call.end()
+	defer b.call.End()
 	return b.ReadCloser.Close()
 }
 

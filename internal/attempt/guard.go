@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/steady/steady/internal/conntrace"
 	"github.com/steady/steady/internal/layer"
 	"github.com/steady/steady/internal/reroute"
 	"github.com/steady/steady/transport"
@@ -91,6 +92,6 @@ func (g *guard) sendOnProofOnly(req *http.Request) (*http.Response, error) {
 		if body, gone = req.GetBody(); gone != nil {
 			return nil, err
 		}
-		acquit(req.Context())
+		conntrace.Discount(req.Context())
 	}
 }

@@ -13,9 +13,9 @@ import (
 // error came before any connection, that a 408 came before the request's end, or what the answer's
 // verdict says of its effect. What an inner layer has recorded about earlier attempts stands.
 func Send(next http.RoundTripper, req *http.Request) (*http.Response, error) {
-	var w *witness
+	var w *tracedWrite
 	if !layer.IsRead(req) {
-		w = newWitness(req)
+		w = traceWrite(req)
 		req = &w.req
 	}
 	resp, err := next.RoundTrip(req)
