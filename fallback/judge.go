@@ -8,6 +8,7 @@ import (
 
 	"github.com/steady/steady/internal/attempt"
 	"github.com/steady/steady/internal/respbody"
+	"github.com/steady/steady/internal/rewrite"
 	"github.com/steady/steady/internal/signal"
 	"github.com/steady/steady/transport"
 )
@@ -53,7 +54,7 @@ func (c *call) judgeAnswer(resp *http.Response, ownCredential bool) reason {
 		return rejected // whatever alsoFailed says: a keyed write's first try may still be running
 	case kind == signal.Spent, resp.StatusCode == http.StatusPaymentRequired && c.free:
 		return spent
-	case resp.StatusCode == http.StatusUnauthorized && ownCredential:
+	case resp.StatusCode == http.StatusUnauthorized && ownCredential, rewrite.IsRejected(resp):
 		return unauthorized
 	}
 	if c.alsoFailed != nil {

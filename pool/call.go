@@ -76,6 +76,7 @@ func (c *call) try(req *http.Request) bool {
 	v := &visit{Context: req.Context(), pool: c.pool, call: c}
 	resp, err := attempt.Send(c.admission, reqbody.Watch(req.WithContext(v)))
 	outcome := transport.OutcomeOf(resp, err)
+	outcome.MayHaveRun = outcome.MayHaveRun || errors.Is(err, ErrMemberGone)
 	if resp != nil {
 		v.receive(resp)
 	}
@@ -109,7 +110,7 @@ func (c *call) movesOn(v *visit, now time.Time, unreachable bool) bool {
 	}
 	switch r.verdict {
 	case noCredential, noCredit:
-		return !c.pool.peers.allReject && c.moveOnOrPardon(v, now)
+		return (!c.pool.peers.allReject || !m.isActive()) && c.moveOnOrPardon(v, now)
 	case throttled:
 		c.throttles++
 		return c.key == 0 && c.throttles < maxThrottles && slices.ContainsFunc(c.pool.set.Load().members, func(other *member) bool {
@@ -124,7 +125,7 @@ func (c *call) movesOn(v *visit, now time.Time, unreachable bool) bool {
 		c.skip(m, nil)
 		return c.hasMember(now, suspect)
 	default:
-		return !v.committed && slices.Contains(c.skipped, m.health) && c.hasMember(now, suspect) // a limit beneath refused it
+		return false
 	}
 }
 
@@ -180,7 +181,7 @@ func (c *call) again() *http.Request {
 
 func (c *call) finish() (*http.Response, error) {
 	resp, err := c.kept.Resp, c.kept.Err
-	if c.kept.Resp = nil; err != nil && c.kept.Attempts > 0 {
+	if c.kept.Resp = nil; err != nil && (c.kept.Attempts > 0 || c.history.ranAt != "") {
 		err = &memberError{err, c.history}
 	}
 	return c.kept.Record(resp, err)

@@ -35,6 +35,12 @@ func (c *call) fitnessOf(m *member, now time.Time) fitness {
 
 // choose returns a member that is not known to be full, or nil.
 func (v *visit) choose(now time.Time) *member {
+	if v.call.isBound() {
+		if home, err := v.call.home(now); err == nil && !v.isFull(home, now) {
+			return home
+		}
+		return nil
+	}
 	s := v.pool.set.Load()
 	var m *member
 	if v.call.affinity != 0 {
@@ -68,6 +74,10 @@ func (c *call) hasMember(now time.Time, level fitness) bool {
 
 // mayUse reports whether m, which was chosen earlier, could still be chosen.
 func (c *call) mayUse(m *member, now time.Time) bool {
+	if c.isBound() {
+		home, _ := c.home(now)
+		return m == home
+	}
 	f := c.fitnessOf(m, now)
 	return f <= secondary || f == suspect && !c.hasMember(now, secondary)
 }

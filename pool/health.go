@@ -34,7 +34,8 @@ const (
 
 // health is what the pool knows of one member. The lock guards it.
 type health struct {
-	inFlight int // to the end of their bodies
+	inFlight int     // to the end of their bodies
+	clock    float64 // the virtual time by which lanes share its room
 
 	latency     float64 // peak EWMA of the seconds to the headers; zero until one is measured
 	failureRate float64 // EWMA

@@ -1,6 +1,7 @@
 package pool_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -10,11 +11,13 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/steady/steady"
 	"github.com/steady/steady/internal/bucket"
 	kit "github.com/steady/steady/internal/testkit"
+	"github.com/steady/steady/limiter"
 	"github.com/steady/steady/pool"
 	"github.com/steady/steady/transport"
 )
@@ -27,7 +30,11 @@ const (
 
 var healthy = kit.After(latency, kit.Answer(200, "ok"))
 
-// service is a base transport that behaves differently for each API key. It answers with the key's number.
+var instant = transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
+	return &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, Body: http.NoBody, Request: req}, nil
+})
+
+// service is a base transport that behaves differently for each API key.
 type service struct {
 	mu    sync.Mutex
 	steps []kit.Step
@@ -55,6 +62,8 @@ func (s *service) set(key int, step kit.Step) {
 	s.steps[key] = step
 }
 
+func (s *service) handle(key int, h http.Handler) { s.set(key, kit.InMemory(h).RoundTrip) }
+
 func (s *service) setAll(step kit.Step) {
 	for key := range s.steps {
 		s.set(key, step)
@@ -71,8 +80,10 @@ func (s *service) counts() []int {
 
 func (s *service) RoundTrip(req *http.Request) (*http.Response, error) {
 	if req.Body != nil {
-		_, _ = io.Copy(io.Discard, req.Body)
+		body, _ := io.ReadAll(req.Body)
 		_ = req.Body.Close()
+		req = req.Clone(req.Context())
+		req.Body = io.NopCloser(bytes.NewReader(body))
 	}
 	var key int
 	if _, err := fmt.Sscanf(req.Header.Get("Authorization"), "Bearer sk-secret-%d", &key); err != nil {
@@ -192,3 +203,26 @@ func soleKey(t *testing.T, counts []int) int {
 	}
 	return key
 }
+
+// virtual runs a named test in virtual time.
+func virtual(t *testing.T, name string, f func(*testing.T)) {
+	t.Helper()
+	t.Run(name, func(t *testing.T) { synctest.Test(t, f) })
+}
+
+// oneAtATime lets each key have one call in flight.
+func oneAtATime() steady.Config {
+	return steady.Config{Concurrency: &limiter.ConcurrencyConfig{MaxInFlight: 1, Key: transport.ByCredential}}
+}
+
+// getEach makes n calls, one after another, and returns how many failed.
+func getEach(ctx context.Context, rt http.RoundTripper, n int) int {
+	all := make(results, n)
+	for i := range all {
+		all[i] = kit.Get(ctx, rt, itemURL)
+	}
+	return all.failed()
+}
+
+// asideFor returns why a member is set aside, or "".
+func asideFor(p *pool.Pool, key int) string { return p.Snapshot()[1+key].Source }

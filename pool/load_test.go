@@ -129,44 +129,54 @@ func TestFigureLoads(t *testing.T) {
 	figure.Table(t, "pool-loads", rows)
 }
 
-// benchmarkCall is a whole call through the default stack, to a server that answers at once.
-func benchmarkCall(b *testing.B, members int, affinity bool) {
-	base := transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
-		return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody, Request: req}, nil
-	})
+// benchmarkCall is a whole call, to a server that answers at once.
+func benchmarkCall(b *testing.B, members int, c costCase) {
 	p := pool.New(pool.Config{BaseURL: baseURL, Members: newService(members).members()})
-	stack := steady.New(steady.Config{Base: base, Pools: []*pool.Pool{p}})
+	rt := p.Wrap(instant)
+	if c.inStack {
+		rt = steady.New(steady.Config{Base: instant, Pools: []*pool.Pool{p}})
+	}
 	requests := slices.Repeat([]*http.Request{kit.Request(b.Context(), http.MethodGet, itemURL, nil)}, 4096)
-	for i := 0; affinity && i < len(requests); i++ {
+	for i := 0; c.affinity && i < len(requests); i++ {
 		requests[i] = requests[i].WithContext(pool.WithAffinity(b.Context(), fmt.Sprint("conversation-", i)))
 	}
 	b.ReportAllocs()
 	for i := 0; b.Loop(); i++ {
-		if r := kit.Do(stack, requests[i%len(requests)]); r.Err != nil {
-			b.Fatal(r.Err)
+		resp, err := rt.RoundTrip(requests[i%len(requests)])
+		if err != nil {
+			b.Fatal(err)
 		}
+		_ = resp.Body.Close()
 	}
 }
 
+type costCase struct {
+	name              string
+	inStack, affinity bool
+}
+
+var costCases = []costCase{{"The pool alone", false, false}, {"In the default stack", true, false}, {"In the default stack, with affinity", true, true}}
+
 func BenchmarkCall(b *testing.B) {
-	for _, members := range []int{5, 1000} {
-		b.Run(fmt.Sprint(members), func(b *testing.B) { benchmarkCall(b, members, false) })
-		b.Run(fmt.Sprint(members, " with affinity"), func(b *testing.B) { benchmarkCall(b, members, true) })
+	for _, c := range costCases {
+		for _, members := range []int{5, 1000} {
+			b.Run(fmt.Sprint(c.name, "/", members), func(b *testing.B) { benchmarkCall(b, members, c) })
+		}
 	}
 }
 
 func TestFigureCost(t *testing.T) {
 	figure.SkipUnlessWanted(t)
-	rows := [][]string{{"A call through the stack", "5 members", "1,000 members", "Ratio"}}
-	for i, name := range []string{"By load", "By affinity"} {
+	rows := [][]string{{"One call", "5 members", "1,000 members", "Ratio (goal: 3×)"}}
+	for _, c := range costCases {
 		fastest := [2]float64{1e9, 1e9}
 		for range 3 {
 			for j, members := range []int{5, 1000} {
-				r := testing.Benchmark(func(b *testing.B) { benchmarkCall(b, members, i == 1) })
+				r := testing.Benchmark(func(b *testing.B) { benchmarkCall(b, members, c) })
 				fastest[j] = min(fastest[j], float64(r.NsPerOp())/1000)
 			}
 		}
-		rows = append(rows, []string{name, fmt.Sprintf("%.1f µs", fastest[0]), fmt.Sprintf("%.1f µs", fastest[1]), fmt.Sprintf("%.1f×", fastest[1]/fastest[0])})
+		rows = append(rows, []string{c.name, fmt.Sprintf("%.1f µs", fastest[0]), fmt.Sprintf("%.1f µs", fastest[1]), fmt.Sprintf("%.1f×", fastest[1]/fastest[0])})
 	}
 	figure.Table(t, "pool-cost", rows)
 }

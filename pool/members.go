@@ -20,7 +20,6 @@ type member struct {
 	rule   rewrite.Rule
 	name   string
 	host   string
-	index  int     // in its set
 	weight float64 // over the mean of its set
 	digest uint64  // of its BaseURL and Header
 }
@@ -32,7 +31,7 @@ type set struct {
 	// These run beside members, so that a search among thousands stays in the cache.
 	cumulative []float64 // weights
 	hashes     []uint64  // of names
-	// references are the two members at which a waiting call looks up the limits that it needs.
+	// references are the two members, or the only one, at which a waiting call looks up the limits that it needs.
 	references   []*member
 	rewritesBody bool
 }
@@ -63,9 +62,9 @@ func (m Member) name(clientBase *url.URL) string {
 func newSet(clientBase *url.URL, given []Member) *set {
 	s := &set{byName: make(map[string]*member, len(given))}
 	total := 0.0
-	for i, g := range given {
+	for _, g := range given {
 		base, _ := rewrite.ParseBase(g.BaseURL)
-		m := &member{name: g.name(clientBase), host: cmp.Or(base, clientBase).Host, index: i, weight: cmp.Or(g.Weight, 1), digest: g.digest()}
+		m := &member{name: g.name(clientBase), host: cmp.Or(base, clientBase).Host, weight: cmp.Or(g.Weight, 1), digest: g.digest()}
 		m.rule = rewrite.Rule{
 			Base: base, Header: rewrite.Canonical(g.Header), Keep: slices.Clone(g.Keep), Scope: m.name,
 			Rewrite: g.Rewrite, RewriteBody: g.RewriteBody, SameService: true,
@@ -117,7 +116,7 @@ func (s *set) inherit(old *set) {
 	if second < 0 {
 		second = slices.IndexFunc(all, func(m *member) bool { return m != all[0] })
 	}
-	if second >= 0 {
-		s.references = []*member{all[0], all[second]}
+	if s.references = []*member{all[0]}; second >= 0 {
+		s.references = append(s.references, all[second])
 	}
 }

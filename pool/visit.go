@@ -33,7 +33,6 @@ type visit struct {
 	candidate *admit.Candidate
 	unsure    bool // the candidate has to ask a store for room
 	committed bool
-	holdsPin  bool
 
 	passed     []*member // found to be full before it had a lane
 	references []*admit.Candidate
@@ -50,8 +49,11 @@ type visit struct {
 type visitKey struct{ *Pool }
 
 func (v *visit) Value(key any) any {
-	if key == (visitKey{v.pool}) {
+	switch key {
+	case visitKey{v.pool}:
 		return v
+	case rewrite.RejectedKey{}:
+		return v.result.verdict == noCredential
 	}
 	return v.Context.Value(key)
 }
@@ -64,21 +66,16 @@ func (p *Pool) visitOf(req *http.Request) *visit {
 	return v
 }
 
-func (p *Pool) claim(entry *admit.Call) (claim admit.Claim, err error) {
+func (p *Pool) claim(entry *admit.Call) (claim admit.Claim, _ error) {
 	v := p.visitOf(entry.Req)
 	v.entry = entry
 	defer func() {
-		if claim == nil { // after an error or a panic, the scheduler does not end it
+		if claim == nil { // after a panic, the scheduler does not end it
 			v.locked(func(time.Time) { v.End() })
 		}
 	}()
-	if s := p.set.Load(); v.call.isBound() || len(s.members) == 1 {
-		err = v.goHome()
-	} else if !v.takeAtOnce() {
-		v.prepareToWait(s)
-	}
-	if err != nil {
-		return nil, err
+	if !v.takeAtOnce() {
+		v.prepareToWait()
 	}
 	return v, nil
 }
@@ -109,15 +106,16 @@ func (v *visit) takeAtOnce() bool {
 }
 
 // prepareToWait finds the attempt's lane. If nobody is ahead of it there, it goes on looking for a member.
-func (v *visit) prepareToWait(s *set) {
-	for _, m := range s.references {
+func (v *visit) prepareToWait() {
+	for _, m := range v.pool.set.Load().references {
 		if reference, err := v.prepare(m); err == nil {
 			v.references = append(v.references, reference)
 		}
 	}
 	isFirst := false
 	v.locked(func(time.Time) {
-		isFirst = !slices.ContainsFunc(v.laneNeeds(nil), func(n admit.Need) bool { return n.Queue.Len() > 0 })
+		needs, err := v.laneNeeds(nil)
+		isFirst = err == nil && !slices.ContainsFunc(needs, func(n admit.Need) bool { return n.Queue.Len() > 0 })
 	})
 	if isFirst {
 		_ = v.Fetch(0)
@@ -191,19 +189,26 @@ func (v *visit) hasRoom(now time.Time) bool {
 		return false
 	}
 	room, err := v.candidate.Room(now, v.queued, v.shared)
-	if err == nil && room.Blocker == nil {
-		v.unsure = room.Unsure
-		return true
-	}
-	v.dropCandidate()
+	var watched *admit.Queue
 	switch {
 	case err != nil:
 		v.call.skip(m, err)
-	case v.lane == nil:
-		v.passed = append(v.passed, m)
+	case room.Blocker != nil:
+		watched = room.Blocker.Queue
 	default:
-		v.lane.note(s, m, now, v.cost, room)
+		rival, limit := v.rival()
+		if rival == nil {
+			v.unsure = room.Unsure
+			return true
+		}
+		room, watched = admit.Room{Blocker: limit, Wait: time.Second}, &rival.queue // the wait is in case the rival leaves
 	}
+	if v.lane == nil {
+		v.passed = append(v.passed, m)
+	} else if watched != nil {
+		v.lane.note(m, now, v.cost, room, watched)
+	}
+	v.dropCandidate()
 	return false
 }
 
@@ -211,7 +216,7 @@ func (v *visit) isFull(m *member, now time.Time) bool {
 	if v.lane == nil {
 		return slices.Contains(v.passed, m)
 	}
-	return v.lane.fullnessOf(m, v.cost).holds(now)
+	return v.lane.full[m].holds(now, v.cost)
 }
 
 func (v *visit) dropCandidate() {
@@ -225,6 +230,12 @@ func (v *visit) dropCandidate() {
 func (v *visit) commit(now time.Time) {
 	if !v.unsure {
 		v.candidate.Charge(now, v.queued)
+	}
+	if v.lane != nil {
+		v.lane.served(v.member)
+	}
+	if key := v.call.key; key != 0 {
+		v.pool.pins.hold(key, v.member.name)
 	}
 	v.committed = true
 	v.stopWaiting()
@@ -244,7 +255,7 @@ func (v *visit) Needs(dst []admit.Need) ([]admit.Need, error) {
 	if v.committed {
 		return append(dst, admit.Need{Queue: &v.pool.open, Constraint: noLimit{}}), nil
 	}
-	return v.laneNeeds(dst), nil
+	return v.laneNeeds(dst)
 }
 
 // Wait implements admit.Constraint.
@@ -271,7 +282,7 @@ func (*visit) Refund(time.Time, float64) {}
 // Forecast implements admit.Constraint.
 func (v *visit) Forecast(now time.Time, _, _ float64) admit.Forecast {
 	o := v.outlook(now)
-	return admit.Forecast{Certain: o.certain, Likely: min(o.wait, time.Second), Unknown: o.wait == 0 && v.lane != nil && v.lane.queue.Len() <= 1}
+	return admit.Forecast{Certain: o.certain, Likely: min(o.wait, time.Second), Unknown: o.wait == 0 && v.lane.queue.Len() <= 1, Reason: o.reason}
 }
 
 // End implements admit.Claim.

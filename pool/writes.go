@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"errors"
 	"net/http"
 	"slices"
@@ -82,59 +83,30 @@ func (c *call) isBound() bool {
 	return !c.free && (c.key != 0 || c.history.ranAt != "" || c.history.lost != nil)
 }
 
-// goHome binds the attempt to the one member that it can use. If that is full, it waits in the member's own limits.
-func (v *visit) goHome() (err error) {
-	v.locked(func(now time.Time) { v.member, err = v.home(now) })
-	if err != nil {
-		return err
-	}
-	candidate, err := v.prepare(v.member)
-	v.locked(func(now time.Time) {
-		if err == nil {
-			v.candidate = candidate
-			room, refusal := candidate.Room(now, false, nil)
-			v.unsure, err = room.Unsure || room.Blocker != nil, refusal
-		}
-		if err != nil {
-			v.call.skip(v.member, err)
-		} else {
-			v.commit(now)
-		}
-	})
-	return err
-}
-
-// home is the member at which the write may have run. A new idempotency key goes by its hash, so that another
-// process, or this one after a restart, would send it to the same member.
-func (v *visit) home(now time.Time) (*member, error) {
-	c, s := v.call, v.pool.set.Load()
-	name := c.history.ranAt
+// home is the one member that a bound call can use: the one at which it may have run. A new idempotency key goes
+// by its hash, so that another process, or this one after a restart, would send it to the same member. It needs
+// the lock.
+func (c *call) home(now time.Time) (*member, error) {
+	s, name := c.pool.set.Load(), c.history.ranAt
 	if name == "" && c.key != 0 {
-		name = v.pool.pins.memberOf(c.key)
+		name = c.pool.pins.memberOf(c.key)
 	}
+	notSkipped := func(m *member) bool { return !slices.Contains(c.skipped, m.health) }
 	m := s.byName[name]
 	switch {
-	case name != "" && m == nil:
-		c.kept.MayHaveRun = true
-		return nil, &transport.Refusal{Layer: layerName, Key: name, Err: ErrMemberGone}
 	case m != nil:
-	case len(s.members) == 1:
-		m = s.members[0]
-	case c.history.lost != nil && !c.free:
+	case name != "":
+		return nil, &transport.Refusal{Layer: layerName, Key: name, Err: ErrMemberGone}
+	case c.history.lost != nil && len(s.members) > 1:
 		return nil, c.history.lost
 	default:
-		m = s.highest(c.key, func(m *member) bool {
-			return c.fitnessOf(m, now) <= secondary || m.reason == paused && !slices.Contains(c.skipped, m.health)
-		})
+		m = s.highest(c.key, func(m *member) bool { return notSkipped(m) && (m.reason == paused || c.fitnessOf(m, now) <= secondary) })
 		if m == nil {
-			m = s.highest(c.key, func(m *member) bool { return !slices.Contains(c.skipped, m.health) })
-		}
-		if m == nil {
-			m = s.members[0]
+			m = s.highest(c.key, notSkipped)
 		}
 	}
-	if v.holdsPin = c.key != 0; v.holdsPin {
-		v.pool.pins.hold(c.key, m.name)
+	if m == nil || !notSkipped(m) {
+		return nil, cmp.Or(c.refusal, errLost)
 	}
 	return m, nil
 }
@@ -148,7 +120,7 @@ func (v *visit) settle(outcome transport.Outcome) (mayLeave bool) {
 		return true
 	case v.sent != nil && outcome.MayHaveRun:
 		c.history.ranAt = v.member.name
-	case v.holdsPin:
+	case v.committed && c.key != 0:
 		v.pool.pins.release(c.key)
 	}
 	return c.history.ranAt == "" && (c.key == 0 || v.pool.pins.memberOf(c.key) == "")

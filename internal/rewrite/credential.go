@@ -3,6 +3,7 @@ package rewrite
 import (
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/steady/steady/internal/headerkind"
 )
@@ -27,5 +28,18 @@ func (r *Rule) withoutCredentials(h http.Header) http.Header {
 			rest[name] = slices.Clone(values)
 		}
 	}
+	for i, referer := range rest["Referer"] { // after a redirect it is the caller's URL, whose query may hold a key
+		rest["Referer"][i], _, _ = strings.Cut(referer, "?")
+	}
 	return rest
+}
+
+// RejectedKey is the context key under which a pool says, as a bool, that the answer to a request rejects a
+// credential which the pool put in.
+type RejectedKey struct{}
+
+// IsRejected reports whether resp, which must have a Request, has that mark.
+func IsRejected(resp *http.Response) bool {
+	rejected, _ := resp.Request.Context().Value(RejectedKey{}).(bool)
+	return rejected
 }
