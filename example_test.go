@@ -15,16 +15,16 @@ import (
 	"github.com/steady/steady"
 	"github.com/steady/steady/breaker"
 	"github.com/steady/steady/idem"
-	"github.com/steady/steady/internal/provider"
 	"github.com/steady/steady/limiter"
 	"github.com/steady/steady/observe"
 	"github.com/steady/steady/retry"
+	"github.com/steady/steady/steadytest"
 	"github.com/steady/steady/transport"
 )
 
 // shop starts a local API that takes orders, and whose first requests meet the faults.
-func shop(faults ...provider.Fault) (*provider.Provider, *httptest.Server) {
-	p := provider.New(provider.Config{})
+func shop(faults ...steadytest.Fault) (*steadytest.Provider, *httptest.Server) {
+	p := steadytest.NewProvider(steadytest.Config{})
 	p.Script(faults...)
 	return p, httptest.NewServer(p)
 }
@@ -39,7 +39,7 @@ func order(ctx context.Context, client *http.Client, url string) (*http.Response
 }
 
 func Example() {
-	_, server := shop(provider.Throttle)
+	_, server := shop(steadytest.Throttle)
 	defer server.Close()
 
 	client := &http.Client{Transport: steady.New(steady.Config{})}
@@ -51,7 +51,7 @@ func Example() {
 
 // The reply to a payment is lost. With a key it is sent again, and the customer pays once.
 func Example_payment() {
-	ledger, server := shop(provider.LostReply)
+	ledger, server := shop(steadytest.LostReply)
 	defer server.Close()
 	ctx := context.Background()
 
@@ -65,7 +65,7 @@ func Example_payment() {
 
 // With no key, a lost reply is not retried, and the caller can ask what is known.
 func Example_errors() {
-	_, server := shop(provider.LostReply)
+	_, server := shop(steadytest.LostReply)
 	defer server.Close()
 	resp, err := order(context.Background(), &http.Client{Transport: steady.New(steady.Config{})}, server.URL)
 
@@ -84,7 +84,7 @@ func Example_errors() {
 }
 
 func Example_router() {
-	ledger, server := shop(provider.LostReply)
+	ledger, server := shop(steadytest.LostReply)
 	defer server.Close()
 
 	base := transport.NewBase() // one pool of connections for all three
@@ -109,7 +109,7 @@ func Example_router() {
 }
 
 func ExampleChain() {
-	_, server := shop(provider.ServerError)
+	_, server := shop(steadytest.ServerError)
 	defer server.Close()
 	client, logger := new(http.Client), zap.NewNop()
 

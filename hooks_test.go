@@ -51,7 +51,7 @@ func checkPanickingHook(t *testing.T, steps []kit.Step, n int32) (panicked bool)
 		}
 	}
 	key := func(*http.Request) string { hook(); return "" }
-	base := &auditor{Script: kit.Play(steps...)}
+	base := &kit.Auditor{Script: kit.Play(steps...)}
 	stack := llm.New(llm.Config{Quotas: map[string]llm.Quota{llm.AnyModel: {Tokens: 60_000}}, Stack: steady.Config{
 		Base:      base,
 		Observers: []transport.Observer{transport.ObserverFunc(func(context.Context, transport.Event) { hook() })},
@@ -74,13 +74,14 @@ func checkPanickingHook(t *testing.T, steps []kit.Step, n int32) (panicked bool)
 		Concurrency: &limiter.ConcurrencyConfig{MaxInFlight: 2, Key: key},
 		Adaptive:    limiter.AdaptiveConfig{Dialects: []limiter.Dialect{func(http.Header) (limiter.Quota, bool) { hook(); return limiter.Quota{}, false }}},
 	}})
-	req, body := request(context.Background(), "POST")
-	resp, _ := roundTrip(stack, req)
+	req := kit.Request(context.Background(), "POST", chatURL, strings.NewReader(chatBody), "Authorization", "Bearer secret", "Content-Type", "application/json")
+	body := kit.Track(req)
+	resp, _ := kit.RoundTripOrBoom(stack, req)
 	if panicked = left.Swap(-1) <= 0; resp != nil {
 		_ = resp.Body.Close()
 	}
 	synctest.Wait()
-	if open, closes := base.openBodies(), body.closes.Load(); open > 0 || closes != 1 {
+	if open, closes := base.OpenBodies(), body.Closes.Load(); open > 0 || closes != 1 {
 		t.Errorf("%d response bodies were left open, and the request's was closed %d times", open, closes)
 	}
 	for _, state := range stack.Snapshot() {

@@ -15,9 +15,9 @@ import (
 	"github.com/steady/steady/internal/figure"
 	"github.com/steady/steady/internal/limitertest"
 	"github.com/steady/steady/internal/loadsim"
-	"github.com/steady/steady/internal/provider"
 	kit "github.com/steady/steady/internal/testkit"
 	"github.com/steady/steady/limiter"
+	"github.com/steady/steady/steadytest"
 	"github.com/steady/steady/transport"
 )
 
@@ -165,7 +165,7 @@ func together(n int, call func() (ok bool)) int {
 
 func TestABurstOnANewStackLosesNoCallToTheRetryBudget(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		stack := steady.New(steady.Config{Base: kit.InMemory(provider.New(provider.Config{Rate: 50, Latency: 300 * ms}))})
+		stack := steady.New(steady.Config{Base: steadytest.InMemory(t, steadytest.NewProvider(steadytest.Config{Rate: 50, Latency: 300 * ms}))})
 		failed := together(1000, func() bool {
 			return kit.Do(stack, kit.Request(t.Context(), http.MethodPost, chatURL, strings.NewReader(chatBody))).Status == http.StatusOK
 		})

@@ -10,7 +10,7 @@ import (
 
 	"github.com/steady/steady"
 	"github.com/steady/steady/idem"
-	"github.com/steady/steady/internal/provider"
+	"github.com/steady/steady/steadytest"
 	"github.com/steady/steady/transport"
 )
 
@@ -30,8 +30,8 @@ func post(ctx context.Context, client *http.Client, url, body string) (*http.Res
 // same retry is a second charge.
 func ExampleNew() {
 	for _, ignoresKeys := range []bool{false, true} {
-		shop := provider.New(provider.Config{IgnoreKeys: ignoresKeys})
-		shop.Script(provider.LostReply)
+		shop := steadytest.NewProvider(steadytest.Config{IgnoreKeys: ignoresKeys})
+		shop.Script(steadytest.LostReply)
 		server := httptest.NewServer(shop)
 
 		client := &http.Client{Transport: steady.New(steady.Config{Idem: &idem.Config{}})}
@@ -78,7 +78,7 @@ func ExampleWithOperation() {
 }
 
 func ExampleNewDedupe() {
-	shop := provider.New(provider.Config{IgnoreKeys: true})
+	shop := steadytest.NewProvider(steadytest.Config{IgnoreKeys: true})
 	server := httptest.NewServer(shop)
 	defer server.Close()
 
@@ -100,8 +100,8 @@ func ExampleNewDedupe() {
 
 // When the first call loses its reply, its duplicate is told so, and is not sent.
 func ExampleNewDedupe_unknownOutcome() {
-	shop := provider.New(provider.Config{IgnoreKeys: true})
-	shop.Script(provider.LostReply)
+	shop := steadytest.NewProvider(steadytest.Config{IgnoreKeys: true})
+	shop.Script(steadytest.LostReply)
 	server := httptest.NewServer(shop)
 	defer server.Close()
 	client := &http.Client{Transport: idem.NewDedupe(idem.DedupeConfig{}).Wrap(nil)}
@@ -120,7 +120,7 @@ func ExampleNewDedupe_unknownOutcome() {
 
 // With content keys, identical prompts share one answer.
 func ExampleNewDedupe_resultCache() {
-	api := provider.New(provider.Config{})
+	api := steadytest.NewProvider(steadytest.Config{})
 	server := httptest.NewServer(api)
 	defer server.Close()
 

@@ -13,9 +13,9 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/steady/steady/fallback"
-	"github.com/steady/steady/internal/provider"
 	"github.com/steady/steady/limiter"
 	"github.com/steady/steady/llm"
+	"github.com/steady/steady/steadytest"
 	"github.com/steady/steady/transport"
 )
 
@@ -36,10 +36,10 @@ func ask(ctx context.Context, client *http.Client, baseURL, question string) (st
 }
 
 func Example() {
-	api := provider.New(provider.Config{})
+	api := steadytest.NewProvider(steadytest.Config{})
 	server := httptest.NewServer(api)
 	defer server.Close()
-	api.Script(provider.LostReply)
+	api.Script(steadytest.LostReply)
 
 	stack := llm.New(llm.Config{})
 	client := &http.Client{Transport: stack}
@@ -53,7 +53,7 @@ func Example() {
 }
 
 func Example_modelFallback() {
-	api := provider.New(provider.Config{})
+	api := steadytest.NewProvider(steadytest.Config{})
 	server := httptest.NewServer(api)
 	defer server.Close()
 
@@ -74,9 +74,9 @@ func Example_modelFallback() {
 	}
 	ctx := context.Background()
 	chat(llm.WithTier(ctx, "accurate"))
-	api.SetOutage("small", provider.SpentCredit)
+	api.SetOutage("small", steadytest.SpentCredit)
 	chat(ctx)
-	api.SetOutage("medium", provider.SpentCredit)
+	api.SetOutage("medium", steadytest.SpentCredit)
 	chat(ctx)
 	// Output:
 	// large false Hello from large, how can I help?
@@ -85,7 +85,7 @@ func Example_modelFallback() {
 }
 
 func ExampleQuota() {
-	server := httptest.NewServer(provider.New(provider.Config{}))
+	server := httptest.NewServer(steadytest.NewProvider(steadytest.Config{}))
 	defer server.Close()
 
 	stack := llm.New(llm.Config{
@@ -104,7 +104,7 @@ func ExampleQuota() {
 }
 
 func ExampleStack_Report() {
-	server := httptest.NewServer(provider.New(provider.Config{}))
+	server := httptest.NewServer(steadytest.NewProvider(steadytest.Config{}))
 	defer server.Close()
 
 	stack := llm.New(llm.Config{

@@ -16,10 +16,10 @@ import (
 
 	"github.com/steady/steady"
 	"github.com/steady/steady/fallback"
-	"github.com/steady/steady/internal/provider"
 	"github.com/steady/steady/internal/testkit"
 	"github.com/steady/steady/llm"
 	"github.com/steady/steady/retry"
+	"github.com/steady/steady/steadytest"
 	"github.com/steady/steady/transport"
 )
 
@@ -69,8 +69,8 @@ func wantRefusal(t *testing.T, got testkit.Result, layer string, reason error) {
 	}
 }
 
-func serve(t *testing.T) (*provider.Provider, string) {
-	p := provider.New(provider.Config{})
+func serve(t *testing.T) (*steadytest.Provider, string) {
+	p := steadytest.NewProvider(steadytest.Config{})
 	server := httptest.NewServer(p)
 	t.Cleanup(server.Close)
 	return p, server.URL
@@ -97,16 +97,16 @@ func TestEveryFormatRetriesFallsBackAndMatchesTheLedger(t *testing.T) {
 				t.Errorf("%v: %+v from %+v, want %q from %+v", g, got, answered(), text, want)
 			}
 		}
-		p.Script(provider.Throttle, provider.LostReply, provider.OverloadedStream)
+		p.Script(steadytest.Throttle, steadytest.LostReply, steadytest.OverloadedStream)
 		call(fallback.Answer{Target: "a"}, "help?")
-		p.SetOutage("a", provider.OverloadedStream)
+		p.SetOutage("a", steadytest.OverloadedStream)
 		call(fallback.Answer{Target: "b", Degraded: true}, "help?")
-		p.SetOutage("b", provider.SpentCredit)
+		p.SetOutage("b", steadytest.SpentCredit)
 		call(fallback.Answer{Target: fallback.LastResort, Degraded: true}, "Sorry.")
 
 		report, ledger := stack.Report(), p.Ledger()
 		for _, row := range report.Rows {
-			if got := (provider.Usage{Requests: int(row.Requests - row.Errors), Input: int(row.Input), Output: int(row.Output),
+			if got := (steadytest.Usage{Requests: int(row.Requests - row.Errors), Input: int(row.Input), Output: int(row.Output),
 				Cached: int(row.Cached), Reasoning: int(row.Reasoning)}); got != ledger.Reported[row.Model] {
 				t.Errorf("%v: %s used %+v, but the ledger has %+v", g, row.Model, got, ledger.Reported[row.Model])
 			}

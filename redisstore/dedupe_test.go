@@ -2,7 +2,6 @@ package redisstore_test
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -10,17 +9,15 @@ import (
 	"net/http/httptest"
 	"regexp"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/steady/steady/idem"
-	"github.com/steady/steady/internal/provider"
 	"github.com/steady/steady/internal/redistest"
 	"github.com/steady/steady/redisstore"
+	"github.com/steady/steady/steadytest"
 )
 
 // patient keeps a busy machine from looking like an outage.
@@ -34,106 +31,18 @@ func TestDedupeStoresConform(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			store := open(t)
-			t.Run("swaps", func(t *testing.T) { conformSwaps(t, store) })
-			t.Run("expiry", func(t *testing.T) { conformExpiry(t, store) })
-			t.Run("atomic", func(t *testing.T) { conformAtomic(t, store) })
-			t.Run("orders", func(t *testing.T) { conformOrders(t, store) })
+			steadytest.TestDedupeStore(t, func(*testing.T) idem.Store { return store })
 		})
 	}
-}
-
-func keyFor(t *testing.T) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(t.Name()))) }
-
-func conformSwaps(t *testing.T, store idem.Store) {
-	binary := strings.Repeat("\x00\xff\r\n$-1", 1<<16)
-	for i, step := range []struct {
-		old, next string
-		swapped   bool
-		holds     string
-	}{
-		{"a", "b", false, ""},
-		{"", "a", true, "a"},
-		{"", "a", true, "a"}, // each write is repeated, as after a lost reply
-		{"", "b", false, "a"},
-		{"b", "", false, "a"},
-		{"a", binary, true, binary},
-		{"a", binary, true, binary},
-		{"a", "a", false, binary}, // a late renewal
-		{binary, "", true, ""},
-		{binary, "", true, ""},
-	} {
-		swapped, err := store.Swap(t.Context(), keyFor(t), []byte(step.old), []byte(step.next), time.Hour)
-		held, _, loadErr := store.Load(t.Context(), keyFor(t))
-		if err = errors.Join(err, loadErr); err != nil || swapped != step.swapped || string(held) != step.holds {
-			t.Fatalf("step %d: swapped %v, holds %.9q, %v; want %v, %.9q", i, swapped, held, err, step.swapped, step.holds)
-		}
-	}
-}
-
-func conformExpiry(t *testing.T, store idem.Store) {
-	value := []byte("v")
-	for _, ttl := range []time.Duration{time.Hour, 3 * time.Hour, 2 * time.Hour} {
-		_, err := store.Swap(t.Context(), keyFor(t), nil, value, ttl)
-		_, _ = store.Swap(t.Context(), keyFor(t), nil, []byte("loses, and so sets no time"), time.Minute)
-		if _, left, _ := store.Load(t.Context(), keyFor(t)); err != nil || left > ttl || left < ttl-time.Minute {
-			t.Fatalf("%v is left of %v, %v", left, ttl, err)
-		}
-	}
-	_, _ = store.Swap(t.Context(), keyFor(t), value, value, time.Millisecond)
-	time.Sleep(10 * time.Millisecond)
-	if held, _, err := store.Load(t.Context(), keyFor(t)); len(held) > 0 || err != nil {
-		t.Errorf("an expired key holds %q, %v", held, err)
-	}
-}
-
-func conformAtomic(t *testing.T, store idem.Store) {
-	var (
-		racers  sync.WaitGroup
-		winners atomic.Int32
-	)
-	for i := range byte(50) {
-		racers.Go(func() {
-			if won, _ := store.Swap(t.Context(), keyFor(t), nil, []byte{i}, time.Hour); won {
-				winners.Add(1)
-			}
-		})
-	}
-	if racers.Wait(); winners.Load() != 1 {
-		t.Errorf("%d claims won", winners.Load())
-	}
-}
-
-func conformOrders(t *testing.T, store idem.Store) {
-	shop := openShop(t)
-	var callers sync.WaitGroup
-	for range 3 {
-		place := shop.replica(idem.DedupeConfig{Store: store})
-		for i := range 30 {
-			callers.Go(func() {
-				id := fmt.Sprint("order-", i)
-				if answer, err := place(t.Context(), id); err != nil || !strings.Contains(answer, `"`+id+`"`) {
-					t.Errorf("%s got %q, %v", id, answer, err)
-				}
-			})
-		}
-	}
-	callers.Wait()
-	shop.Script(provider.CutShort)
-	place := shop.replica(idem.DedupeConfig{Store: store})
-	_, _ = place(t.Context(), "cut")
-	if _, err := place(t.Context(), "cut"); !errors.Is(err, idem.ErrOutcomeUnknown) {
-		t.Errorf("after a cut answer got %v", err)
-	}
-	shop.wantRequests(t, 31)
 }
 
 type shop struct {
-	*provider.Provider
+	*steadytest.Provider
 	server *httptest.Server
 }
 
 func openShop(t *testing.T) shop {
-	p := provider.New(provider.Config{IgnoreKeys: true, Latency: 5 * time.Millisecond})
+	p := steadytest.NewProvider(steadytest.Config{IgnoreKeys: true, Latency: 5 * time.Millisecond})
 	server := httptest.NewServer(p)
 	t.Cleanup(server.Close)
 	return shop{p, server}
@@ -199,7 +108,7 @@ func (twice) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPi
 func TestDedupeScriptsRunTwiceDoNoHarm(t *testing.T) {
 	client := redistest.Start(t).Client(t)
 	client.AddHook(twice{})
-	conformOrders(t, redisstore.NewDedupe(client, patient))
+	steadytest.TestDedupeStore(t, func(*testing.T) idem.Store { return redisstore.NewDedupe(client, patient) })
 }
 
 func TestDedupeRidesOutAPauseAndARestart(t *testing.T) {

@@ -15,9 +15,9 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/steady/steady/internal/limitertest"
 	"github.com/steady/steady/internal/redistest"
 	"github.com/steady/steady/limiter"
+	"github.com/steady/steady/steadytest"
 	"github.com/steady/steady/transport"
 )
 
@@ -27,7 +27,7 @@ var limitConfig = Config{Timeout: time.Minute}
 var acmeClaim = limiter.Claim{Key: "acme", Caller: "api.example.com", Rate: 1e-4, Burst: 10, Cost: 2.5}
 
 func limitConformance(t *testing.T, client redis.UniversalClient) {
-	limitertest.Conformance(t, func(t *testing.T) limiter.Store {
+	steadytest.TestLimiterStore(t, func(t *testing.T) limiter.Store {
 		return NewLimiter(client, Config{Prefix: t.Name() + ":", Timeout: time.Minute})
 	})
 }

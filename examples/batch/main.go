@@ -17,8 +17,8 @@ import (
 
 	"github.com/steady/steady"
 	"github.com/steady/steady/internal/check"
-	"github.com/steady/steady/internal/provider"
 	"github.com/steady/steady/retry"
+	"github.com/steady/steady/steadytest"
 	"github.com/steady/steady/transport"
 )
 
@@ -69,7 +69,7 @@ type report struct {
 }
 
 func (b batch) run(ctx context.Context, results, log io.Writer) (report, error) {
-	p := provider.New(provider.Config{Rate: b.quota, Latency: 20 * time.Millisecond, Jitter: 20 * time.Millisecond, ErrorRate: 0.02, LostRate: 0.01})
+	p := steadytest.NewProvider(steadytest.Config{Rate: b.quota, Latency: 20 * time.Millisecond, Jitter: 20 * time.Millisecond, ErrorRate: 0.02, LostRate: 0.01})
 	server := httptest.NewServer(p)
 	defer server.Close()
 	fmt.Fprintf(log, "%d items on %d workers. The provider admits %v requests a second, and fails or loses 3%% of them.\n", b.items, b.workers, b.quota)

@@ -17,8 +17,8 @@ import (
 	"os"
 	"strings"
 
-	"github.com/steady/steady/internal/provider"
 	"github.com/steady/steady/llm"
+	"github.com/steady/steady/steadytest"
 )
 
 func main() {
@@ -53,7 +53,7 @@ func run(ctx context.Context, args []string, getenv func(string) string, in io.R
 }
 
 func playOutage(ctx context.Context, out io.Writer) error {
-	api := provider.New(provider.Config{})
+	api := steadytest.NewProvider(steadytest.Config{})
 	server := httptest.NewServer(api)
 	defer server.Close()
 	b, err := newBot(server.URL+"/v1", "local", []string{"large", "small"}, priceList{
@@ -66,13 +66,13 @@ func playOutage(ctx context.Context, out io.Writer) error {
 
 	for _, scene := range []struct {
 		title        string
-		large, small provider.Fault
+		large, small steadytest.Fault
 		question     string
 	}{
-		{"Both models are up.", provider.None, provider.None, "Are the red shoes in the sale?"},
-		{"The large model goes down.", provider.Overloaded, provider.None, "Do they come in a 38?"},
-		{"The small model goes down too.", provider.Overloaded, provider.Overloaded, "Can I have them by Friday?"},
-		{"Both are back.", provider.None, provider.None, "Can I have them by Friday?"},
+		{"Both models are up.", steadytest.None, steadytest.None, "Are the red shoes in the sale?"},
+		{"The large model goes down.", steadytest.Overloaded, steadytest.None, "Do they come in a 38?"},
+		{"The small model goes down too.", steadytest.Overloaded, steadytest.Overloaded, "Can I have them by Friday?"},
+		{"Both are back.", steadytest.None, steadytest.None, "Can I have them by Friday?"},
 	} {
 		api.SetOutage("large", scene.large)
 		api.SetOutage("small", scene.small)

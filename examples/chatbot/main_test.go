@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/steady/steady/internal/provider"
+	"github.com/steady/steady/steadytest"
 )
 
 func chat(t *testing.T, baseURL, key, input string, args ...string) (string, error) {
@@ -33,13 +33,13 @@ func TestWithNoSetUpItPlaysAnOutage(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	wantInOrder(t, out, "bot (large): "+provider.Answer("large"), "bot (small): "+provider.Answer("small"),
+	wantInOrder(t, out, "bot (large): "+steadytest.Answer("large"), "bot (small): "+steadytest.Answer("small"),
 		"bot (last-resort): "+apology, "bot (large): ", "large", "$0.0", "small", "$0.0")
 }
 
 func TestWithAURLAndKeyItTalksToThatService(t *testing.T) {
-	api := provider.New(provider.Config{})
-	api.SetOutage("first", provider.SpentCredit)
+	api := steadytest.NewProvider(steadytest.Config{})
+	api.SetOutage("first", steadytest.SpentCredit)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Authorization") != "Bearer sk-right" {
 			http.Error(w, "unknown key "+r.Header.Get("Authorization"), http.StatusUnauthorized)
@@ -54,7 +54,7 @@ func TestWithAURLAndKeyItTalksToThatService(t *testing.T) {
 	if err != nil || billed.Requests != 2 {
 		t.Fatalf("got %v, and the bill %+v", err, billed)
 	}
-	wantInOrder(t, out, "bot (second): "+provider.Answer("second"), "bot (second): ", fmt.Sprintf("$%d.00", billed.Output))
+	wantInOrder(t, out, "bot (second): "+steadytest.Answer("second"), "bot (second): ", fmt.Sprintf("$%d.00", billed.Output))
 
 	out, err = chat(t, server.URL+"/v1", "sk-wrong", "Hello?\n")
 	if err == nil || !strings.Contains(err.Error(), "401") || strings.Contains(out+err.Error(), "sk-wrong") {

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/steady/steady/internal/check"
-	"github.com/steady/steady/internal/provider"
+	"github.com/steady/steady/steadytest"
 )
 
 func main() {
@@ -29,7 +29,7 @@ func main() {
 	}
 }
 
-var hints = map[string]provider.Hints{"headers": provider.QuotaHeaders, "retry-after": provider.RetryAfter, "none": provider.Bare}
+var hints = map[string]steadytest.Hints{"headers": steadytest.QuotaHeaders, "retry-after": steadytest.RetryAfter, "none": steadytest.NoHints}
 
 func parseFlags(args []string) (s sale, plotFile string, err error) {
 	flags := flag.NewFlagSet("flashsale", flag.ExitOnError)

@@ -12,7 +12,7 @@ import (
 	"testing/synctest"
 
 	"github.com/steady/steady/internal/figure"
-	"github.com/steady/steady/internal/testkit"
+	"github.com/steady/steady/steadytest"
 )
 
 func saleOf(t *testing.T, flags string) sale {
@@ -36,14 +36,16 @@ func checkClaims(t *testing.T, shops []*shop) {
 }
 
 // inMemory stands in for the sockets, which virtual time cannot wait on.
-func inMemory(h http.Handler) (http.RoundTripper, string, func()) {
-	return testkit.InMemory(h), "http://provider", func() {}
+func inMemory(t *testing.T) func(http.Handler) (http.RoundTripper, string, func()) {
+	return func(h http.Handler) (http.RoundTripper, string, func()) {
+		return steadytest.InMemory(t, h), "http://provider", func() {}
+	}
 }
 
 func TestWholeSaleInVirtualTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := saleOf(t, "")
-		s.serve = inMemory
+		s.serve = inMemory(t)
 		checkClaims(t, s.play(io.Discard))
 	})
 }
@@ -51,7 +53,7 @@ func TestWholeSaleInVirtualTime(t *testing.T) {
 func TestALastingSpikeFromOneTenantSparesTheOthers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := saleOf(t, overloadFlags)
-		s.serve = inMemory
+		s.serve = inMemory(t)
 		shops := s.play(io.Discard)
 		if plain, steady := shops[0], shops[2]; steady.quietSuccessRate() < 0.995 || len(steady.latencies) < len(plain.latencies) {
 			t.Errorf("%q", s.table(shops))

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/steady/steady/internal/provider"
+	"github.com/steady/steady/steadytest"
 	"github.com/steady/steady/transport"
 )
 
@@ -116,7 +116,7 @@ type shop struct {
 	name     string
 	client   *http.Client
 	url      string
-	provider *provider.Provider
+	provider *steadytest.Provider
 	samples  []sample
 
 	mu        sync.Mutex
@@ -132,7 +132,7 @@ type sample struct {
 }
 
 func (s sale) open(c client) (_ *shop, closeShop func()) {
-	p := provider.New(provider.Config{
+	p := steadytest.NewProvider(steadytest.Config{
 		Rate: s.quota, Hints: hints[s.hints], Latency: 30 * time.Millisecond, Jitter: 40 * time.Millisecond,
 		ErrorRate: errorRate, LostRate: lostRate,
 	})

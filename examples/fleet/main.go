@@ -24,8 +24,8 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/steady/steady/internal/provider"
 	"github.com/steady/steady/internal/redistest"
+	"github.com/steady/steady/steadytest"
 )
 
 // jobVariable holds the job of a process that is a replica.
@@ -100,8 +100,8 @@ func run(ctx context.Context, o options, out io.Writer) error {
 }
 
 // play runs the processes against a new provider, and sums their reports.
-func play(ctx context.Context, o options, redisAddr string) (provider.Ledger, report, error) {
-	shop := provider.New(provider.Config{Rate: o.rate, Hints: provider.Bare, Latency: 20 * time.Millisecond, IgnoreKeys: true})
+func play(ctx context.Context, o options, redisAddr string) (steadytest.Ledger, report, error) {
+	shop := steadytest.NewProvider(steadytest.Config{Rate: o.rate, Hints: steadytest.NoHints, Latency: 20 * time.Millisecond, IgnoreKeys: true})
 	server := httptest.NewServer(shop)
 	defer server.Close()
 	// A prefix for each run, so that a Redis of your own replays nothing from the last.

@@ -1,5 +1,4 @@
-// Package limitertest has what tests of a limiter.Store share: the rules that each must keep, and a
-// store in memory for fleets that run in virtual time.
+// Package limitertest has a limiter.Store in memory, for fleets that run in virtual time.
 package limitertest
 
 import (

@@ -4,8 +4,9 @@ import (
 	"testing"
 
 	"github.com/steady/steady/limiter"
+	"github.com/steady/steady/steadytest"
 )
 
 func TestMemoryConforms(t *testing.T) {
-	Conformance(t, func(*testing.T) limiter.Store { return NewMemory() })
+	steadytest.TestLimiterStore(t, func(*testing.T) limiter.Store { return NewMemory() })
 }

@@ -15,8 +15,8 @@ import (
 	"time"
 
 	"github.com/steady/steady/internal/figure"
-	"github.com/steady/steady/internal/provider"
 	"github.com/steady/steady/internal/redistest"
+	"github.com/steady/steady/steadytest"
 )
 
 const (
@@ -45,7 +45,7 @@ type fleet struct {
 	t       *testing.T
 	setup   setup
 	redis   *redistest.Server
-	shop    *provider.Provider
+	shop    *steadytest.Provider
 	workers [processes]atomic.Pointer[worker]
 	reports chan report
 	readers sync.WaitGroup
@@ -61,7 +61,7 @@ type fleet struct {
 func newFleet(t *testing.T, s setup, redisArgs ...string) *fleet {
 	f := &fleet{
 		t: t, setup: s, redis: redistest.Start(t, redisArgs...),
-		shop:    provider.New(provider.Config{IgnoreKeys: true, Latency: 2 * time.Millisecond, Jitter: 6 * time.Millisecond}),
+		shop:    steadytest.NewProvider(steadytest.Config{IgnoreKeys: true, Latency: 2 * time.Millisecond, Jitter: 6 * time.Millisecond}),
 		reports: make(chan report, 2*processes*window), answerOf: map[int]string{}, doubted: map[int]bool{},
 	}
 	server := httptest.NewServer(f)

@@ -11,10 +11,10 @@ import (
 
 	"github.com/steady/steady"
 	"github.com/steady/steady/idem"
-	"github.com/steady/steady/internal/provider"
 	"github.com/steady/steady/internal/redistest"
 	"github.com/steady/steady/redisstore"
 	"github.com/steady/steady/retry"
+	"github.com/steady/steady/steadytest"
 	"github.com/steady/steady/transport"
 )
 
@@ -22,15 +22,15 @@ import (
 func TestTwoStripeReplicasChargeOnce(t *testing.T) {
 	for name, c := range map[string]struct {
 		keys  *idem.Config
-		fault provider.Fault
+		fault steadytest.Fault
 		want  error
 	}{
-		"a replay":                   {nil, provider.None, nil},
-		"a lost reply":               {nil, provider.LostReply, idem.ErrOutcomeUnknown},
-		"a lost reply, derived keys": {&idem.Config{}, provider.LostReply, nil},
+		"a replay":                   {nil, steadytest.None, nil},
+		"a lost reply":               {nil, steadytest.LostReply, idem.ErrOutcomeUnknown},
+		"a lost reply, derived keys": {&idem.Config{}, steadytest.LostReply, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
-			shop, rdb := provider.New(provider.Config{}), redistest.Start(t).Client(t)
+			shop, rdb := steadytest.NewProvider(steadytest.Config{}), redistest.Start(t).Client(t)
 			shop.Script(c.fault)
 			server := httptest.NewServer(shop)
 			defer server.Close()

@@ -24,10 +24,10 @@ import (
 
 	"github.com/steady/steady"
 	"github.com/steady/steady/internal/check"
-	"github.com/steady/steady/internal/provider"
 	"github.com/steady/steady/observe"
 	"github.com/steady/steady/observe/otelsteady"
 	"github.com/steady/steady/observe/statepage"
+	"github.com/steady/steady/steadytest"
 	"github.com/steady/steady/transport"
 )
 
@@ -90,7 +90,7 @@ func run(ctx context.Context, listener net.Listener) error {
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(listener) }()
 
-	api := provider.New(provider.Config{Rate: 40, Latency: 50 * time.Millisecond, Jitter: 200 * time.Millisecond, ErrorRate: 0.08})
+	api := steadytest.NewProvider(steadytest.Config{Rate: 40, Latency: 50 * time.Millisecond, Jitter: 200 * time.Millisecond, ErrorRate: 0.08})
 	upstream := httptest.NewServer(api)
 	defer upstream.Close()
 	play(ctx, &http.Client{Transport: stack, Timeout: 10 * time.Second}, api, upstream.URL)

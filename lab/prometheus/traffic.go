@@ -8,22 +8,22 @@ import (
 	"sync"
 	"time"
 
-	"github.com/steady/steady/internal/provider"
+	"github.com/steady/steady/steadytest"
 	"github.com/steady/steady/transport"
 )
 
 // play offers 50 calls a second until ctx ends. The provider is down for the last 15 s of each minute.
-func play(ctx context.Context, client *http.Client, api *provider.Provider, baseURL string) {
+func play(ctx context.Context, client *http.Client, api *steadytest.Provider, baseURL string) {
 	var calls sync.WaitGroup
 	defer calls.Wait()
 	ticker := time.NewTicker(time.Second / 50)
 	defer ticker.Stop()
 	for began := time.Now(); ctx.Err() == nil; <-ticker.C {
-		fault := provider.None
+		fault := steadytest.None
 		if time.Since(began)%time.Minute >= 45*time.Second {
-			fault = provider.Unavailable
+			fault = steadytest.Unavailable
 		}
-		api.SetOutage(provider.Everything, fault)
+		api.SetOutage(steadytest.Everything, fault)
 		calls.Go(func() { embed(ctx, client, baseURL) })
 	}
 }

@@ -14,8 +14,8 @@ import (
 	goopenai "github.com/sashabaranov/go-openai"
 	"google.golang.org/genai"
 
-	"github.com/steady/steady/internal/provider"
 	"github.com/steady/steady/lab/sdks"
+	"github.com/steady/steady/steadytest"
 )
 
 const question = "Are the red shoes in the sale, and do they come in a size 38?"
@@ -43,13 +43,13 @@ var askers = map[string]asker{
 }
 
 // forEachSDK runs test for every asker, each with a provider of its own.
-func forEachSDK(t *testing.T, test func(*testing.T, asker, *provider.Provider, site)) {
+func forEachSDK(t *testing.T, test func(*testing.T, asker, *steadytest.Provider, site)) {
 	t.Parallel()
 	var all sync.WaitGroup // they mostly sleep in backoffs, so the limit on parallel tests would waste time
 	for name, ask := range askers {
 		all.Go(func() {
 			t.Run(name, func(t *testing.T) {
-				api, site := serveProvider(t, provider.Config{})
+				api, site := serveProvider(t, steadytest.Config{})
 				test(t, ask, api, site)
 			})
 		})

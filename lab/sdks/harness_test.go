@@ -13,7 +13,7 @@ import (
 
 	"github.com/stripe/stripe-go/v85"
 
-	"github.com/steady/steady/internal/provider"
+	"github.com/steady/steady/steadytest"
 	"github.com/steady/steady/transport"
 )
 
@@ -61,7 +61,7 @@ func serve(t *testing.T, handler http.Handler) site {
 	return site{server.URL, base}
 }
 
-func serveProvider(t *testing.T, cfg provider.Config) (*provider.Provider, site) {
-	api := provider.New(cfg)
+func serveProvider(t *testing.T, cfg steadytest.Config) (*steadytest.Provider, site) {
+	api := steadytest.NewProvider(cfg)
 	return api, serve(t, api)
 }

@@ -7,9 +7,9 @@ import (
 	"testing"
 
 	"github.com/steady/steady/fallback"
-	"github.com/steady/steady/internal/provider"
 	"github.com/steady/steady/lab/sdks"
 	"github.com/steady/steady/llm"
+	"github.com/steady/steady/steadytest"
 	"github.com/steady/steady/transport"
 )
 
@@ -17,9 +17,9 @@ import (
 var nanoPerToken = map[string][3]int{"large": {2500, 1250, 10_000}, "small": {150, 75, 600}}
 
 // wantLedgersAgree holds the stack's report against the server's own account.
-func wantLedgersAgree(t *testing.T, report llm.Report, ledger provider.Ledger) {
+func wantLedgersAgree(t *testing.T, report llm.Report, ledger steadytest.Ledger) {
 	t.Helper()
-	counted, unknown, cost := map[string]provider.Usage{}, map[string]int{}, 0
+	counted, unknown, cost := map[string]steadytest.Usage{}, map[string]int{}, 0
 	for _, row := range report.Rows {
 		u := counted[row.Model]
 		u.Input += int(row.Input)
@@ -46,27 +46,27 @@ func wantLedgersAgree(t *testing.T, report llm.Report, ledger provider.Ledger) {
 }
 
 func TestModelSDKsKeepAnswering(t *testing.T) {
-	type faults = []provider.Fault
+	type faults = []steadytest.Fault
 	for name, c := range map[string]struct {
 		script       faults
-		large, small provider.Fault
+		large, small steadytest.Fault
 		target       string
 		requests     int
 	}{
 		"healthy":             {target: "large", requests: 1},
-		"429s":                {script: faults{provider.Throttle, provider.Throttle}, target: "large", requests: 3},
-		"5xx and lost reply":  {script: faults{provider.ErrorAfterWork, provider.LostReply}, target: "large", requests: 3},
-		"overload in a 200":   {script: faults{provider.OverloadedStream}, target: "large", requests: 2},
-		"outage":              {large: provider.Overloaded, target: "small", requests: 5},
-		"spent credit":        {large: provider.SpentCredit, target: "small", requests: 2},
-		"outage of them both": {large: provider.OverloadedStream, small: provider.ServerError, target: fallback.LastResort, requests: 8},
+		"429s":                {script: faults{steadytest.Throttle, steadytest.Throttle}, target: "large", requests: 3},
+		"5xx and lost reply":  {script: faults{steadytest.ErrorAfterWork, steadytest.LostReply}, target: "large", requests: 3},
+		"overload in a 200":   {script: faults{steadytest.OverloadedStream}, target: "large", requests: 2},
+		"outage":              {large: steadytest.Overloaded, target: "small", requests: 5},
+		"spent credit":        {large: steadytest.SpentCredit, target: "small", requests: 2},
+		"outage of them both": {large: steadytest.OverloadedStream, small: steadytest.ServerError, target: fallback.LastResort, requests: 8},
 	} {
 		t.Run(name, func(t *testing.T) {
-			forEachSDK(t, func(t *testing.T, ask asker, api *provider.Provider, site site) {
+			forEachSDK(t, func(t *testing.T, ask asker, api *steadytest.Provider, site site) {
 				api.Script(c.script...)
 				api.SetOutage("large", c.large)
 				api.SetOutage("small", c.small)
-				want := provider.Answer(c.target)
+				want := steadytest.Answer(c.target)
 				if c.target == fallback.LastResort {
 					want = sdks.Apology
 				}
@@ -87,8 +87,8 @@ func TestModelSDKsKeepAnswering(t *testing.T) {
 }
 
 func TestModelSDKsSeeTheirOwnMistakes(t *testing.T) {
-	forEachSDK(t, func(t *testing.T, ask asker, api *provider.Provider, site site) {
-		api.Script(provider.BadRequest)
+	forEachSDK(t, func(t *testing.T, ask asker, api *steadytest.Provider, site site) {
+		api.Script(steadytest.BadRequest)
 		_, err := ask(caller{sdks.NewModelStack(site.base), site.url}, t.Context(), "large")
 		if got := fmt.Sprintf("%+v", err); !strings.Contains(got, "400") || api.Ledger().Requests != 1 {
 			t.Errorf("got %s after %d requests, want the 400 after one", got, api.Ledger().Requests)
@@ -102,11 +102,11 @@ func TestAStreamThatBreaksOffIsNotRepeated(t *testing.T) {
 		if !strings.HasSuffix(name, "stream") {
 			continue
 		}
-		api, site := serveProvider(t, provider.Config{})
-		api.Script(provider.CutShort)
+		api, site := serveProvider(t, steadytest.Config{})
+		api.Script(steadytest.CutShort)
 		stack := sdks.NewModelStack(site.base)
 		text, err := ask(caller{stack, site.url}, t.Context(), "large")
-		if whole := provider.Answer("large"); err == nil || text == "" || text == whole || !strings.HasPrefix(whole, text) {
+		if whole := steadytest.Answer("large"); err == nil || text == "" || text == whole || !strings.HasPrefix(whole, text) {
 			t.Errorf("%s: got %q, %v, want the start of the answer and an error", name, text, err)
 		}
 		if total := stack.Report().Total; api.Ledger().Requests != 1 || total.Unknown != 1 {
@@ -117,8 +117,8 @@ func TestAStreamThatBreaksOffIsNotRepeated(t *testing.T) {
 
 func TestOneStackAccountsForEverySDKAtOnce(t *testing.T) {
 	t.Parallel()
-	api, site := serveProvider(t, provider.Config{Rate: 200, Burst: 20, Hints: provider.Bare, ErrorRate: 0.05, LostRate: 0.05})
-	api.Script(provider.Throttle) // a slow machine might never reach the quota
+	api, site := serveProvider(t, steadytest.Config{Rate: 200, Burst: 20, Hints: steadytest.NoHints, ErrorRate: 0.05, LostRate: 0.05})
+	api.Script(steadytest.Throttle) // a slow machine might never reach the quota
 	stack := sdks.NewModelStack(site.base)
 	var users sync.WaitGroup
 	for name, ask := range askers {

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/steady/steady"
-	"github.com/steady/steady/internal/provider"
 	"github.com/steady/steady/llm"
+	"github.com/steady/steady/steadytest"
 )
 
 // Streams arrive at twice the quota for long enough to fill the queue, and one counts only if it ends in time.
@@ -29,7 +29,7 @@ func TestStreamsAtTwiceTheQuotaFinishAsOftenAsAPlainClients(t *testing.T) {
 		finished = map[string]*atomic.Int32{}
 	)
 	for name, over := range clients {
-		_, site := serveProvider(t, provider.Config{Rate: quota, Latency: 50 * time.Millisecond, ChunkDelay: 100 * time.Millisecond})
+		_, site := serveProvider(t, steadytest.Config{Rate: quota, Latency: 50 * time.Millisecond, ChunkDelay: 100 * time.Millisecond})
 		c, count := caller{over(site.base), site.url}, new(atomic.Int32)
 		finished[name] = count
 		calls.Go(func() {
@@ -38,7 +38,7 @@ func TestStreamsAtTwiceTheQuotaFinishAsOftenAsAPlainClients(t *testing.T) {
 				calls.Go(func() {
 					ctx, cancel := context.WithTimeout(t.Context(), deadline)
 					defer cancel()
-					if text, err := c.openAIChatStream(ctx, "small"); err == nil && text == provider.Answer("small") {
+					if text, err := c.openAIChatStream(ctx, "small"); err == nil && text == steadytest.Answer("small") {
 						count.Add(1)
 					}
 				})

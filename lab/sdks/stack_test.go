@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/steady/steady"
-	"github.com/steady/steady/internal/provider"
 	"github.com/steady/steady/limiter"
 	"github.com/steady/steady/retry"
+	"github.com/steady/steady/steadytest"
 	"github.com/steady/steady/transport"
 )
 
@@ -21,19 +21,19 @@ func plainCaller(s site) caller {
 }
 
 func TestAGenerationThatWasTurnedAwayIsRetried(t *testing.T) {
-	forEachSDK(t, func(t *testing.T, ask asker, api *provider.Provider, site site) {
-		api.Script(provider.Throttle, provider.Throttle)
+	forEachSDK(t, func(t *testing.T, ask asker, api *steadytest.Provider, site site) {
+		api.Script(steadytest.Throttle, steadytest.Throttle)
 		text, err := ask(plainCaller(site), t.Context(), "large")
-		if ledger := api.Ledger(); err != nil || text != provider.Answer("large") || ledger.Requests != 3 || ledger.Billed["large"].Requests != 1 {
+		if ledger := api.Ledger(); err != nil || text != steadytest.Answer("large") || ledger.Requests != 3 || ledger.Billed["large"].Requests != 1 {
 			t.Errorf("got %q, %v, and the ledger %+v", text, err, ledger)
 		}
 	})
 }
 
 func TestAGenerationThatMayHaveRunIsNotRepeatedOnAGuess(t *testing.T) {
-	forEachSDK(t, func(t *testing.T, ask asker, api *provider.Provider, site site) {
+	forEachSDK(t, func(t *testing.T, ask asker, api *steadytest.Provider, site site) {
 		c := plainCaller(site)
-		for i, fault := range []provider.Fault{provider.ErrorAfterWork, provider.LostReply} {
+		for i, fault := range []steadytest.Fault{steadytest.ErrorAfterWork, steadytest.LostReply} {
 			api.Script(fault)
 			_, err := ask(c, t.Context(), "large")
 			if ledger := api.Ledger(); err == nil || !transport.OutcomeOf(nil, err).MayHaveRun || ledger.Requests != i+1 || ledger.Billed["large"].Requests != i+1 {
@@ -44,11 +44,11 @@ func TestAGenerationThatMayHaveRunIsNotRepeatedOnAGuess(t *testing.T) {
 }
 
 func TestARepeatableGenerationGetsThroughEveryFault(t *testing.T) {
-	forEachSDK(t, func(t *testing.T, ask asker, api *provider.Provider, site site) {
-		api.Script(provider.Throttle, provider.ServerError, provider.LostReply)
+	forEachSDK(t, func(t *testing.T, ask asker, api *steadytest.Provider, site site) {
+		api.Script(steadytest.Throttle, steadytest.ServerError, steadytest.LostReply)
 		text, err := ask(plainCaller(site), transport.WithRepeatable(t.Context(), transport.RepeatAtOrigin), "large")
 		// The lost answer is billed too: these APIs honour no key.
-		if ledger := api.Ledger(); err != nil || text != provider.Answer("large") || ledger.Requests != 4 || ledger.Billed["large"].Requests != 2 {
+		if ledger := api.Ledger(); err != nil || text != steadytest.Answer("large") || ledger.Requests != 4 || ledger.Billed["large"].Requests != 2 {
 			t.Errorf("got %q, %v, and the ledger %+v", text, err, ledger)
 		}
 	})
@@ -56,8 +56,8 @@ func TestARepeatableGenerationGetsThroughEveryFault(t *testing.T) {
 
 // With no stack under the SDK, any second request would be its own.
 func TestModelSDKsOwnRetriesAreOff(t *testing.T) {
-	forEachSDK(t, func(t *testing.T, ask asker, api *provider.Provider, site site) {
-		for i, fault := range []provider.Fault{provider.Throttle, provider.ServerError, provider.Unavailable, provider.LostReply} {
+	forEachSDK(t, func(t *testing.T, ask asker, api *steadytest.Provider, site site) {
+		for i, fault := range []steadytest.Fault{steadytest.Throttle, steadytest.ServerError, steadytest.Unavailable, steadytest.LostReply} {
 			api.Script(fault)
 			_, err := ask(caller{site.base, site.url}, t.Context(), "large")
 			if requests := api.Ledger().Requests; err == nil || requests != i+1 {
@@ -68,7 +68,7 @@ func TestModelSDKsOwnRetriesAreOff(t *testing.T) {
 }
 
 func TestARefusalShowsThroughEverySDK(t *testing.T) {
-	forEachSDK(t, func(t *testing.T, ask asker, api *provider.Provider, site site) {
+	forEachSDK(t, func(t *testing.T, ask asker, api *steadytest.Provider, site site) {
 		c := caller{steady.New(steady.Config{Base: site.base, Limiter: &limiter.Config{Rate: 1.0 / 3600}}), site.url}
 		if _, err := ask(c, t.Context(), "large"); err != nil {
 			t.Fatal(err)

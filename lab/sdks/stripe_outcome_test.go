@@ -4,8 +4,8 @@ import (
 	"testing"
 
 	"github.com/steady/steady"
-	"github.com/steady/steady/internal/provider"
 	"github.com/steady/steady/lab/sdks"
+	"github.com/steady/steady/steadytest"
 	"github.com/steady/steady/transport"
 )
 
@@ -13,13 +13,13 @@ import (
 func TestTheTrueOutcomeShowsThroughStripe(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
-		first   provider.Fault
+		first   steadytest.Fault
 		charges int
-	}{"only 429s": {provider.Throttle, 0}, "a lost reply, then 429s": {provider.LostReply, 1}} {
+	}{"only 429s": {steadytest.Throttle, 0}, "a lost reply, then 429s": {steadytest.LostReply, 1}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			api, site := serveProvider(t, provider.Config{})
-			api.Script(c.first, provider.Throttle, provider.Throttle, provider.Throttle)
+			api, site := serveProvider(t, steadytest.Config{})
+			api.Script(c.first, steadytest.Throttle, steadytest.Throttle, steadytest.Throttle)
 			ctx, outcome := steady.TrackOutcome(t.Context())
 			_, err := sdks.Pay(ctx, sdks.NewStripe(site.base, site.url, testKey), "order-1", 1, 1999, "pm_card")
 			ledger := api.Ledger()

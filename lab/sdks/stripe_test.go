@@ -10,23 +10,23 @@ import (
 
 	"github.com/stripe/stripe-go/v85"
 
-	"github.com/steady/steady/internal/provider"
 	"github.com/steady/steady/lab/sdks"
 	"github.com/steady/steady/limiter"
+	"github.com/steady/steady/steadytest"
 	"github.com/steady/steady/transport"
 )
 
 func TestStripeChargesOnceThroughFaults(t *testing.T) {
 	t.Parallel()
-	for name, faults := range map[string][]provider.Fault{
+	for name, faults := range map[string][]steadytest.Fault{
 		"none":         nil,
-		"429s":         {provider.Throttle, provider.Throttle},
-		"5xx":          {provider.ServerError, provider.Unavailable},
-		"lost replies": {provider.LostReply, provider.LostReply},
-		"all three":    {provider.Throttle, provider.LostReply, provider.ServerError},
+		"429s":         {steadytest.Throttle, steadytest.Throttle},
+		"5xx":          {steadytest.ServerError, steadytest.Unavailable},
+		"lost replies": {steadytest.LostReply, steadytest.LostReply},
+		"all three":    {steadytest.Throttle, steadytest.LostReply, steadytest.ServerError},
 	} {
 		t.Run(name, func(t *testing.T) {
-			api, site := serveProvider(t, provider.Config{})
+			api, site := serveProvider(t, steadytest.Config{})
 			api.Script(faults...)
 			payment, err := sdks.Pay(t.Context(), sdks.NewStripe(site.base, site.url, testKey), "order-1", 1, 1999, "pm_card")
 			if err != nil || payment.Amount != 1999 {
@@ -41,8 +41,8 @@ func TestStripeChargesOnceThroughFaults(t *testing.T) {
 
 func TestStripeDoesNotChargeAgainAfterAStoredFailure(t *testing.T) {
 	t.Parallel()
-	api, site := serveProvider(t, provider.Config{})
-	api.Script(provider.ErrorAfterWork)
+	api, site := serveProvider(t, steadytest.Config{})
+	api.Script(steadytest.ErrorAfterWork)
 	_, err := sdks.Pay(t.Context(), sdks.NewStripe(site.base, site.url, testKey), "order-1", 1, 1999, "pm_card")
 	var failure *stripe.Error
 	if !errors.As(err, &failure) || failure.HTTPStatusCode != http.StatusInternalServerError {
@@ -55,9 +55,9 @@ func TestStripeDoesNotChargeAgainAfterAStoredFailure(t *testing.T) {
 
 func TestStripesOwnRetriesAreOff(t *testing.T) {
 	t.Parallel()
-	api, site := serveProvider(t, provider.Config{})
+	api, site := serveProvider(t, steadytest.Config{})
 	site.base.DisableKeepAlives = true // or net/http resends by itself
-	api.SetOutage(provider.Everything, provider.LostReply)
+	api.SetOutage(steadytest.Everything, steadytest.LostReply)
 	_, err := sdks.Pay(t.Context(), sdks.NewStripe(site.base, site.url, testKey), "order-1", 1, 1999, "pm_card")
 	if ledger := api.Ledger(); err == nil || ledger.Requests != 4 || ledger.Effects["order-1"] != 1 {
 		t.Errorf("got %v and %+v, want an error after steady's four attempts, and one charge", err, ledger)
@@ -66,8 +66,8 @@ func TestStripesOwnRetriesAreOff(t *testing.T) {
 
 func TestStripeChargesOnceForOneOperationFromTwoClients(t *testing.T) {
 	t.Parallel()
-	api, site := serveProvider(t, provider.Config{Latency: 5 * time.Millisecond})
-	api.Script(provider.LostReply, provider.ServerError, provider.None, provider.LostReply)
+	api, site := serveProvider(t, steadytest.Config{Latency: 5 * time.Millisecond})
+	api.Script(steadytest.LostReply, steadytest.ServerError, steadytest.None, steadytest.LostReply)
 	clients := [2]*stripe.Client{sdks.NewStripe(site.base, site.url, testKey), sdks.NewStripe(site.base, site.url, testKey)}
 
 	var ids [20][2]string
@@ -102,7 +102,7 @@ func TestStripeChargesOnceForOneOperationFromTwoClients(t *testing.T) {
 
 func TestARefusalShowsThroughStripe(t *testing.T) {
 	t.Parallel()
-	api, site := serveProvider(t, provider.Config{})
+	api, site := serveProvider(t, steadytest.Config{})
 	client := sdks.NewStripe(limiter.New(limiter.Config{Rate: 1.0 / 3600}).Wrap(site.base), site.url, testKey)
 	var err error
 	for try := range 2 {

@@ -1,4 +1,4 @@
-package provider
+package steadytest
 
 func (p *Provider) messages(x *exchange) {
 	p.generate(x, generationOf(x), format{

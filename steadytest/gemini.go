@@ -1,4 +1,4 @@
-package provider
+package steadytest
 
 func (p *Provider) generateContent(x *exchange) {
 	p.generate(x, generationOf(x), format{unary: func(g generation) object { return candidate(g, g.text(), 0) }})

@@ -1,4 +1,4 @@
-package limitertest
+package steadytest
 
 import (
 	"errors"
@@ -18,8 +18,9 @@ import (
 // slow is a rate at which the time that a test takes does not matter: one unit in 10,000 seconds.
 const slow = 1e-4
 
-// Conformance checks the rules of limiter.Store, in real time. open returns an empty store.
-func Conformance(t *testing.T, open func(*testing.T) limiter.Store) {
+// TestLimiterStore checks that a store keeps the rules of [limiter.Store]. open returns an empty store,
+// and is called for each subtest. The suite runs in real time, so the store may use a real server.
+func TestLimiterStore(t *testing.T, open func(*testing.T) limiter.Store) {
 	for name, rule := range map[string]func(*testing.T, limiter.Store){
 		"grants":                grants,
 		"refills":               refills,

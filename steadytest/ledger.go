@@ -1,4 +1,4 @@
-package provider
+package steadytest
 
 import "maps"
 
@@ -10,7 +10,9 @@ type Ledger struct {
 	// Replays counts the answers served from an idempotency key's record.
 	Replays int
 
-	// Effects is how often each order or payment ran. Duplicates sums the runs after each one's first.
+	// Effects is how often each write ran. An order or payment is listed by its order. A write to a
+	// [Config.Handler] is listed by its method, its path and query, and any body, with spaces between
+	// them. Duplicates sums the runs after each one's first.
 	Effects    map[string]int
 	Duplicates int
 

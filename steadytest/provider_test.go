@@ -1,4 +1,4 @@
-package provider_test
+package steadytest_test
 
 import (
 	"io"
@@ -11,11 +11,11 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/steady/steady/internal/provider"
 	"github.com/steady/steady/internal/signal"
+	"github.com/steady/steady/steadytest"
 )
 
-func record(p *provider.Provider, path, body, key string) *httptest.ResponseRecorder {
+func record(p *steadytest.Provider, path, body, key string) *httptest.ResponseRecorder {
 	req := httptest.NewRequest(http.MethodPost, path, strings.NewReader(body))
 	req.Header.Set("Idempotency-Key", key)
 	w := httptest.NewRecorder()
@@ -24,9 +24,9 @@ func record(p *provider.Provider, path, body, key string) *httptest.ResponseReco
 }
 
 func TestQuota(t *testing.T) {
-	for hints, want := range map[provider.Hints]string{provider.QuotaHeaders: "1 250 2 0 500ms", provider.RetryAfter: "1", provider.Bare: ""} {
+	for hints, want := range map[steadytest.Hints]string{steadytest.QuotaHeaders: "1 250 2 0 500ms", steadytest.RetryAfter: "1", steadytest.NoHints: ""} {
 		synctest.Test(t, func(t *testing.T) {
-			p := provider.New(provider.Config{Rate: 4, Burst: 2, Hints: hints})
+			p := steadytest.NewProvider(steadytest.Config{Rate: 4, Burst: 2, Hints: hints})
 			order := func() *httptest.ResponseRecorder { return record(p, "/orders", `{"order":"a"}`, "") }
 			order()
 			order()
@@ -50,7 +50,7 @@ func TestQuota(t *testing.T) {
 func TestKeys(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const path, form = "/v1/payment_intents", "amount=5&metadata[order]=a"
-		p := provider.New(provider.Config{Latency: time.Second})
+		p := steadytest.NewProvider(steadytest.Config{Latency: time.Second})
 		go record(p, path, form, "k")
 		synctest.Wait()
 		running := record(p, path, form, "k")
@@ -67,10 +67,10 @@ func TestKeys(t *testing.T) {
 
 func TestLostReplyDoesTheWork(t *testing.T) {
 	for ignore, effects := range map[bool]int{false: 1, true: 3} {
-		p := provider.New(provider.Config{IgnoreKeys: ignore})
+		p := steadytest.NewProvider(steadytest.Config{IgnoreKeys: ignore})
 		server := httptest.NewServer(p)
 		t.Cleanup(server.Close)
-		p.Script(provider.LostReply, provider.CutShort)
+		p.Script(steadytest.LostReply, steadytest.CutShort)
 		for try := range 3 {
 			req, _ := http.NewRequest(http.MethodPost, server.URL+"/orders", strings.NewReader(`{"order":"a"}`))
 			req.Header.Set("Idempotency-Key", "k")
@@ -97,8 +97,8 @@ func TestVendors(t *testing.T) {
 		"/v1/messages":                     {"usage.[input_tokens,cache_read_input_tokens]", "usage.[output_tokens]"},
 		"/v1beta/models/m:generateContent": {"usageMetadata.[promptTokenCount]", "usageMetadata.[candidatesTokenCount,thoughtsTokenCount]"},
 	} {
-		p := provider.New(provider.Config{})
-		p.SetOutage("other", provider.ServerError)
+		p := steadytest.NewProvider(steadytest.Config{})
+		p.SetOutage("other", steadytest.ServerError)
 		ask := func() *httptest.ResponseRecorder { return record(p, path, `{"model":"m","input":"some words"}`, "") }
 		body := ask().Body.String()
 		var got [2]int
@@ -110,8 +110,8 @@ func TestVendors(t *testing.T) {
 		if u := p.Ledger().Reported["m"]; u.Input == 0 || got != [2]int{u.Input, u.Output} {
 			t.Errorf("%s reports %v, the ledger %+v", path, got, u)
 		}
-		for fault, want := range map[provider.Fault]signal.Kind{
-			provider.Throttle: signal.Throttled, provider.SpentCredit: signal.Spent, provider.ServerError: signal.Failed, provider.BadRequest: signal.Final,
+		for fault, want := range map[steadytest.Fault]signal.Kind{
+			steadytest.Throttle: signal.Throttled, steadytest.SpentCredit: signal.Spent, steadytest.ServerError: signal.Failed, steadytest.BadRequest: signal.Final,
 		} {
 			p.SetOutage("m", fault)
 			if got := signal.Read(ask().Result()).Kind; got != want {
@@ -122,7 +122,7 @@ func TestVendors(t *testing.T) {
 }
 
 func TestChatStreamReportsUsageOnlyIfAsked(t *testing.T) {
-	p := provider.New(provider.Config{})
+	p := steadytest.NewProvider(steadytest.Config{})
 	silent := record(p, "/chat/completions", `{"model":"m","stream":true}`, "").Body.String()
 	asked := record(p, "/chat/completions", `{"model":"m","stream":true,"stream_options":{"include_usage":true}}`, "").Body.String()
 	if strings.Contains(silent, "usage") || !strings.Contains(asked, "prompt_tokens") || !strings.HasSuffix(asked, "data: [DONE]\n\n") {

@@ -1,4 +1,4 @@
-package provider
+package steadytest
 
 import "github.com/tidwall/gjson"
 

@@ -1,6 +1,9 @@
-package provider
+package steadytest
 
-import "net/http"
+import (
+	"net/http"
+	"strconv"
+)
 
 // Fault is a way for one request to go wrong. Errors come in the shape of the endpoint's vendor.
 type Fault int
@@ -23,7 +26,7 @@ const (
 	Overloaded
 	// OverloadedStream is a 200 whose only event is an overload error. Outside a stream it is Overloaded.
 	OverloadedStream
-	// Hang never answers.
+	// Hang never answers, so the caller needs a deadline.
 	Hang
 	// LostReply does the work, then drops the connection.
 	LostReply
@@ -32,6 +35,20 @@ const (
 	// CutShort does the work, then drops the connection halfway through the body.
 	CutShort
 )
+
+var faultNames = [...]string{
+	None: "None", Throttle: "Throttle", SpentCredit: "SpentCredit", BadRequest: "BadRequest", ServerError: "ServerError",
+	Unavailable: "Unavailable", Overloaded: "Overloaded", OverloadedStream: "OverloadedStream", Hang: "Hang",
+	LostReply: "LostReply", ErrorAfterWork: "ErrorAfterWork", CutShort: "CutShort",
+}
+
+// String returns the name of the constant.
+func (f Fault) String() string {
+	if f < 0 || int(f) >= len(faultNames) {
+		return "Fault(" + strconv.Itoa(int(f)) + ")"
+	}
+	return faultNames[f]
+}
 
 // Script makes the next requests meet these faults, one each, after any already scripted.
 func (p *Provider) Script(faults ...Fault) {

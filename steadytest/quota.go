@@ -1,4 +1,4 @@
-package provider
+package steadytest
 
 import (
 	"math"
@@ -17,8 +17,8 @@ const (
 	QuotaHeaders Hints = iota
 	// RetryAfter puts Retry-After, in whole seconds, on a 429.
 	RetryAfter
-	// Bare says nothing but 429.
-	Bare
+	// NoHints says nothing but 429.
+	NoHints
 )
 
 // bucket is a token bucket that refills continuously.
@@ -53,7 +53,7 @@ func (b *bucket) take(hints Hints, h http.Header) bool {
 	if !admitted && hints == QuotaHeaders {
 		h.Set("Retry-After-Ms", strconv.Itoa(b.until(1, time.Millisecond)))
 	}
-	if !admitted && hints != Bare {
+	if !admitted && hints != NoHints {
 		h.Set("Retry-After", strconv.Itoa(b.until(1, time.Second)))
 	}
 	return admitted

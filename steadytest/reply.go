@@ -1,8 +1,9 @@
-package provider
+package steadytest
 
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"strconv"
 	"time"
@@ -19,25 +20,38 @@ func encode(body object) []byte {
 	return data
 }
 
-func (x *exchange) write(status int, body []byte) {
-	x.w.Header().Set("Content-Type", "application/json")
-	x.w.Header().Set("Content-Length", strconv.Itoa(len(body)))
-	x.w.WriteHeader(status)
+// answer is a whole response, which can be stored and sent again.
+type answer struct {
+	status int
+	header http.Header
+	body   []byte
+}
+
+func jsonAnswer(status int, body object) answer {
+	return answer{status, http.Header{"Content-Type": {"application/json"}}, encode(body)}
+}
+
+func (x *exchange) write(a answer) {
+	maps.Copy(x.w.Header(), a.header.Clone())
+	if x.r.Method != http.MethodHead {
+		x.w.Header().Set("Content-Length", strconv.Itoa(len(a.body)))
+	}
+	if x.fault == CutShort && len(a.body) == 0 {
+		dropConnection() // there is no body to cut, and the headers alone would be a whole answer
+	}
+	x.w.WriteHeader(a.status)
 	if x.fault == CutShort {
-		_, _ = x.w.Write(body[:len(body)/2])
+		_, _ = x.w.Write(a.body[:len(a.body)/2])
 		x.flush()
 		dropConnection()
 	}
-	_, _ = x.w.Write(body) // an error means that the client has gone
+	_, _ = x.w.Write(a.body) // an error means that the client has gone
 }
 
 func (x *exchange) flush() { _ = http.NewResponseController(x.w).Flush() }
 
 // fail answers with the vendor's error for fault.
-func (x *exchange) fail(fault Fault) {
-	status, body := x.vendor.failure(fault)
-	x.write(status, encode(body))
-}
+func (x *exchange) fail(fault Fault) { x.write(jsonAnswer(x.vendor.failure(fault))) }
 
 // spoiled applies a fault that comes after the work, and reports whether that was the answer.
 func (x *exchange) spoiled() bool {
@@ -52,9 +66,9 @@ func (x *exchange) spoiled() bool {
 }
 
 // reply sends the result of work that is done.
-func (x *exchange) reply(body object) {
+func (x *exchange) reply(a answer) {
 	if !x.spoiled() {
-		x.write(http.StatusOK, encode(body))
+		x.write(a)
 	}
 }
 

@@ -1,6 +1,7 @@
-package provider
+package steadytest
 
 import (
+	"net/http"
 	"strings"
 	"time"
 
@@ -48,14 +49,14 @@ type format struct {
 
 func (p *Provider) generate(x *exchange, g generation, f format) {
 	switch {
-	case x.model == "" || !gjson.ValidBytes(x.body):
-		x.fail(BadRequest)
-		return
 	case x.fault == OverloadedStream && f.streamed:
 		x.stream([]event{f.overload}, 0)
 		return
 	case x.fault == OverloadedStream:
 		x.fail(Overloaded)
+		return
+	case x.model == "" || !gjson.ValidBytes(x.body):
+		x.fail(BadRequest)
 		return
 	}
 	time.Sleep(x.latency)
@@ -64,7 +65,7 @@ func (p *Provider) generate(x *exchange, g generation, f format) {
 		x.stream(f.events(g), p.cfg.ChunkDelay)
 		return
 	}
-	x.reply(f.unary(g))
+	x.reply(jsonAnswer(http.StatusOK, f.unary(g)))
 }
 
 func (x *exchange) asks(field string) bool { return gjson.GetBytes(x.body, field).Bool() }
