@@ -56,8 +56,8 @@ func (a *authorizer) RoundTrip(req *http.Request) (*http.Response, error) {
 		return layer.Fail(signed, fmt.Errorf("steady: adding credentials: %w", err))
 	}
 	resp, err := a.Next.RoundTrip(signed)
-	if err != nil || resp.Request == nil || resp.Request.URL != signed.URL {
-		return resp, err
+	if err != nil || resp.Request == nil || resp.Request.URL == nil || *resp.Request.URL != *signed.URL {
+		return resp, err // a layer beneath sent the call elsewhere, and the response should say where
 	}
 	// Clients and SDKs print a response's request in their errors, so it gets the one without the secret.
 	outcome := transport.OutcomeOf(resp, nil)

@@ -37,6 +37,17 @@ func TestAuthorizeCoversOneOrigin(t *testing.T) {
 	}
 }
 
+// Tracing layers send a deep copy of the request, and the response then points to that copy.
+func TestAResponseHidesTheTokenFromALayerThatCopiesRequests(t *testing.T) {
+	server := kit.Play(kit.Answer(200, ""))
+	copying := transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) { return server.RoundTrip(req.Clone(req.Context())) })
+	resp, _ := steady.Authorize("https://api.test", addToken).Wrap(copying).RoundTrip(kit.Request(t.Context(), "GET", "https://api.test/", nil))
+	_ = resp.Body.Close()
+	if len(resp.Request.Header) > 0 {
+		t.Errorf("the response's request has %v", resp.Request.Header)
+	}
+}
+
 func TestATokenDoesNotFollowARedirect(t *testing.T) {
 	// Each hop adds what it saw to the query, and goes on to the first "next" that is left.
 	hop := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

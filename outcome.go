@@ -34,23 +34,23 @@ type tracker struct {
 	mu       sync.Mutex
 	seen     bool
 	attempts int
-	doubts   int // calls that are in flight, or may have run
-	// redirect is the latest answer that was counted as a doubt and may be followed. The outcome of the
-	// next hop then speaks for both.
+	unknown  int // calls that are in flight, or may have run
+	// redirect is the latest answer that is counted in unknown and may be followed. If it is, the outcome
+	// of the next hop replaces it, since that outcome covers the whole chain of redirects.
 	redirect *http.Response
 }
 
 func (t *tracker) outcome() transport.Outcome {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return transport.Outcome{Attempts: t.attempts, MayHaveRun: !t.seen || t.doubts > 0}
+	return transport.Outcome{Attempts: t.attempts, MayHaveRun: !t.seen || t.unknown > 0}
 }
 
 func (t *tracker) begin(req *http.Request) {
 	for ; t != nil; t = t.outer {
 		t.mu.Lock()
 		if req.Response == nil || req.Response != t.redirect {
-			t.doubts++
+			t.unknown++
 		}
 		t.seen, t.redirect = true, nil
 		t.mu.Unlock()
@@ -63,7 +63,7 @@ func (t *tracker) end(resp *http.Response, err error) {
 		t.mu.Lock()
 		t.attempts += outcome.Attempts
 		if !outcome.MayHaveRun {
-			t.doubts--
+			t.unknown--
 		} else if layer.Status(resp)/100 == 3 {
 			t.redirect = resp
 		}
@@ -78,11 +78,11 @@ type outermost struct{ layer.Inner }
 func (o *outermost) RoundTrip(req *http.Request) (*http.Response, error) {
 	t := trackerOf(req.Context())
 	if t == nil {
-		return attempt.Settle(o.Next, req)
+		return attempt.SendUntraced(o.Next, req)
 	}
 	t.begin(req)
 	// A chain beneath this one must not count the call again.
-	resp, err := attempt.Settle(o.Next, req.WithContext(context.WithValue(req.Context(), trackerKey{}, nil)))
+	resp, err := attempt.SendUntraced(o.Next, req.WithContext(context.WithValue(req.Context(), trackerKey{}, nil)))
 	t.end(resp, err)
 	return resp, err
 }

@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/steady/steady"
-	"github.com/steady/steady/idem"
 	kit "github.com/steady/steady/internal/testkit"
 	"github.com/steady/steady/retry"
 	"github.com/steady/steady/transport"
@@ -98,7 +97,7 @@ func TestAThrottledMutationIsHeldAndRetried(t *testing.T) {
 	})
 }
 
-func TestA4xxThatLeavesDoubt(t *testing.T) {
+func TestA4xxThatIsNoProof(t *testing.T) {
 	key := []string{"Idempotency-Key", "k"}
 	adyen := kit.Answer(422, `{"errorCode":"704"}`, "Transient-Error", "true")
 	for name, c := range map[string]struct {
@@ -106,12 +105,14 @@ func TestA4xxThatLeavesDoubt(t *testing.T) {
 		header   []string
 		attempts int
 	}{
-		"Elasticsearch's 429": {kit.Answer(429, `{"updated":3000,"failures":[{}]}`), nil, 1},
-		"Elasticsearch's 409": {kit.Answer(409, `{"deleted":7,"failures":[{}]}`), nil, 1},
-		"Adyen's 422":         {adyen, key, 4},
-		"Adyen's, no key":     {adyen, nil, 1},
-		"a keyed 409":         {kit.Answer(409, ""), key, 4},
-		"a proxy's 499":       {kit.Answer(499, ""), nil, 1},
+		"Elasticsearch's 429":          {kit.Answer(429, `{"updated":3000,"failures":[{}]}`), nil, 1},
+		"Elasticsearch's 409":          {kit.Answer(409, `{"deleted":7,"failures":[{}]}`), nil, 1},
+		"Adyen's 422":                  {adyen, key, 4},
+		"Adyen's, no key":              {adyen, nil, 1},
+		"a keyed 409":                  {kit.Answer(409, ""), key, 4},
+		"a key that Stripe has seen":   {kit.Answer(400, `{"error":{"type":"idempotency_error"}}`), key, 1},
+		"a 429 from a second mutation": {kit.Answer(429, `{"data":{"first":1},"errors":[{"path":["second"]}]}`), nil, 1},
+		"a proxy's 499":                {kit.Answer(499, ""), nil, 1},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			for attempts, cfg := range []retry.Config{{Disabled: true}, {}} {
@@ -125,96 +126,28 @@ func TestA4xxThatLeavesDoubt(t *testing.T) {
 	}
 }
 
-func TestAConflictWithTheCallsOwnAttempt(t *testing.T) {
-	lost, conflict, key := kit.Lost(io.EOF), kit.Answer(409, "stale"), []string{"Idempotency-Key", "k"}
-	for name, c := range map[string]struct {
-		method string
-		header []string
-		steps  []kit.Step
-		status int // 0 for ErrOwnConflict
-	}{
-		"409 after a lost reply":  {"PUT", nil, []kit.Step{lost, conflict}, 0},
-		"412 after a 504":         {"PUT", nil, []kit.Step{kit.Answer(504, ""), kit.Answer(412, "")}, 0},
-		"with a 429 between":      {"DELETE", nil, []kit.Step{lost, kit.Answer(429, ""), conflict}, 0},
-		"a keyed PATCH":           {"PATCH", key, []kit.Step{lost, conflict}, 0},
-		"a keyed POST's 412":      {"POST", key, []kit.Step{lost, kit.Answer(412, "")}, 0},
-		"a keyed PUT that clears": {"PUT", key, []kit.Step{lost, conflict, healthy}, 200},
-		"a keyed POST's 409":      {"POST", key, []kit.Step{lost, conflict}, 409},
-		"a replayed conflict":     {"PUT", key, []kit.Step{lost, kit.Answer(412, "", "Idempotent-Replayed", "true")}, 412},
-		"a first attempt's":       {"PUT", nil, []kit.Step{conflict}, 409},
-		"a keyed first attempt's": {"PUT", key, []kit.Step{conflict}, 409},
-		"after a refusal":         {"PUT", nil, []kit.Step{kit.Answer(429, ""), conflict}, 409},
-		"a read's":                {"GET", nil, []kit.Step{lost, conflict}, 409},
-	} {
-		synctest.Test(t, func(t *testing.T) {
-			r := kit.Do(steady.New(steady.Config{Base: kit.Play(c.steps...)}), newOrder(t.Context(), c.method, c.header...))
-			if r.Status != c.status || c.status == 0 && (!errors.Is(r.Err, retry.ErrOwnConflict) || !r.MayHaveRun) {
-				t.Errorf("%s: got %+v, want status %d", name, r, c.status)
-			}
-		})
-	}
-}
-
-func TestAConflictWithADuplicateThatMayHaveRun(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		stack := steady.New(steady.Config{
-			Base: kit.Play(kit.Lost(io.EOF), kit.Answer(412, "")), Retry: retry.Config{MaxAttempts: 1},
-			PerCall: []transport.Middleware{idem.NewDedupe(idem.DedupeConfig{})},
-		})
-		ctx := idem.WithOperation(t.Context(), "order-1")
-		kit.Do(stack, newOrder(ctx, "PUT"))
-		if r := kit.Do(stack, newOrder(ctx, "PUT")); !errors.Is(r.Err, retry.ErrOwnConflict) || !r.MayHaveRun {
-			t.Errorf("got %+v", r)
-		}
-	})
-}
-
-// The loop is client-go's RetryOnConflict: read, change, write, and begin again on a conflict.
-func TestAReadModifyWriteLoopAppliesItsChangeOnce(t *testing.T) {
-	for name, wrap := range map[string]func(http.RoundTripper) http.RoundTripper{
-		"plain":  func(base http.RoundTripper) http.RoundTripper { return base },
-		"steady": func(base http.RoundTripper) http.RoundTripper { return steady.New(steady.Config{Base: base}) },
-	} {
-		synctest.Test(t, func(t *testing.T) {
-			stored := "0"
-			rt := wrap(kit.Play(func(req *http.Request) (*http.Response, error) {
-				switch {
-				case req.Method == http.MethodGet:
-				case req.Header.Get("If-Match") != stored:
-					return kit.Answer(409, "")(req)
-				case stored == "0":
-					stored += "+1"
-					return kit.Lost(io.EOF)(req)
-				default:
-					stored += "+1"
-				}
-				return kit.Answer(200, stored)(req)
-			}))
-			r := kit.Result{Status: 409}
-			for r.Status == 409 {
-				r = kit.Do(rt, newOrder(t.Context(), "PUT", "If-Match", kit.Get(t.Context(), rt, ordersURL).Body))
-			}
-			if stored != "0+1" || !errors.Is(r.Err, io.EOF) {
-				t.Errorf("%s: stored %s, with error %v", name, stored, r.Err)
-			}
-		})
-	}
-}
-
 func TestAnOutermostLayerThatRefusesTheHopAfterAWrite(t *testing.T) {
-	noReads := transport.MiddlewareFunc(func(next http.RoundTripper) http.RoundTripper {
-		return transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
-			if req.Method == http.MethodGet {
-				return nil, &transport.Refusal{Layer: "mine", Err: errors.New("closed")}
-			}
-			return next.RoundTrip(req)
+	for name, refuse := range map[string]transport.RoundTripperFunc{
+		"with an error": func(*http.Request) (*http.Response, error) {
+			return nil, &transport.Refusal{Layer: "mine", Err: errors.New("closed")}
+		},
+		"with an answer of its own": func(*http.Request) (*http.Response, error) {
+			return &http.Response{StatusCode: http.StatusForbidden, Body: http.NoBody}, nil
+		},
+	} {
+		noReads := transport.MiddlewareFunc(func(next http.RoundTripper) http.RoundTripper {
+			return transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
+				if req.Method == http.MethodGet {
+					return refuse(req)
+				}
+				return next.RoundTrip(req)
+			})
 		})
-	})
-	client := &http.Client{Transport: steady.Chain(kit.Play(kit.Answer(303, "", "Location", "/done")), noReads, retry.New(retry.Config{}))}
-	ctx, outcome := steady.TrackOutcome(t.Context())
-	resp, err := client.Do(newOrder(ctx, "POST")) //nolint:bodyclose // there is none
-	if err == nil || !transport.OutcomeOf(resp, err).MayHaveRun || !outcome().MayHaveRun {
-		t.Errorf("error %v, outcome %+v, tracked %+v", err, transport.OutcomeOf(resp, err), outcome())
+		client := &http.Client{Transport: steady.Chain(kit.Play(kit.Answer(303, "", "Location", "/done")), noReads, retry.New(retry.Config{}))}
+		ctx, outcome := steady.TrackOutcome(t.Context())
+		if r := kit.Do(transport.RoundTripperFunc(client.Do), newOrder(ctx, "POST")); !r.MayHaveRun || !outcome().MayHaveRun {
+			t.Errorf("%s: got %+v, and tracked %+v", name, r, outcome())
+		}
 	}
 }
 
@@ -229,7 +162,7 @@ func TestTrackOutcome(t *testing.T) {
 		"four 429s":                  {1, []kit.Step{busy}, transport.Outcome{Attempts: 4}},
 		"a lost reply, then 429s":    {1, []kit.Step{kit.Lost(io.EOF), busy}, transport.Outcome{Attempts: 4, MayHaveRun: true}},
 		"an SDK's retry":             {2, []kit.Step{declined}, transport.Outcome{Attempts: 2}},
-		"an SDK's retry after doubt": {2, []kit.Step{kit.Answer(500, "", "X-Should-Retry", "false"), declined}, transport.Outcome{Attempts: 2, MayHaveRun: true}},
+		"an SDK's retry after a 500": {2, []kit.Step{kit.Answer(500, "", "X-Should-Retry", "false"), declined}, transport.Outcome{Attempts: 2, MayHaveRun: true}},
 		"moved, then declined":       {1, []kit.Step{kit.Answer(307, "", "Location", "/v2"), declined}, transport.Outcome{Attempts: 2}},
 		"done, then a failed read":   {1, []kit.Step{kit.Answer(303, "", "Location", "/done"), declined}, transport.Outcome{Attempts: 2, MayHaveRun: true}},
 		"a redirect not followed":    {1, []kit.Step{kit.Answer(303, "")}, transport.Outcome{Attempts: 1, MayHaveRun: true}},

@@ -80,7 +80,7 @@ func (t *classifying) RoundTrip(req *http.Request) (*http.Response, error) {
 	resp.Request = cmp.Or(resp.Request, req)
 	verdict := t.classify(resp, func() []byte { return slices.Clone(signal.Body(resp)) })
 	if v, given := verdict.internal(resp.StatusCode); given {
-		signal.Overrule(resp, v)
+		signal.Override(resp, v)
 	}
 	return guard.Pass(resp, nil)
 }

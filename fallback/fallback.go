@@ -77,7 +77,7 @@ func (t *roundTripper) RoundTrip(req *http.Request) (*http.Response, error) {
 	if chosen.needsBase && t.base == nil {
 		return layer.Fail(req, errNoBase)
 	}
-	if err := layer.DoubtOf(req.Context()); err != nil && len(chosen.targets) > 1 && transport.RepeatableOf(req) != transport.RepeatAnywhere {
+	if err := layer.UnknownOutcome(req.Context()); err != nil && len(chosen.targets) > 1 && transport.RepeatableOf(req) != transport.RepeatAnywhere {
 		return layer.Fail(req, err) // any of the targets may have run the earlier call
 	}
 

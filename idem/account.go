@@ -10,19 +10,20 @@ import (
 	"github.com/steady/steady/internal/headerkind"
 )
 
-// A key covers only the credentials on a fixed list, and must never change. So two accounts that differ
-// in some other header have the same key. To keep their answers apart, a lease's holder is half a
-// nonce, and half a hash of that nonce and of the headers that may say who is calling.
+// A key covers only the credentials on a fixed list, and keys must never change. So two accounts that
+// differ in some other header can have the same key, and the record must say whose it is. The format has
+// no spare field, so the 16-byte holder id does that: it is a random nonce, followed by a hash of that
+// nonce and of the headers that may say who is calling.
 //
-// A holder that is a random UUID says nothing of its account. The high four bits of versionByte, which
-// are a UUID's version, tell the two apart.
+// The first release wrote a random UUID there, which names no account. The high four bits of versionByte,
+// where a UUID has its version, tell the two forms apart.
 const (
 	nonceSize      = 8
 	versionByte    = 6
 	accountVersion = 8
 )
 
-// account stands for the headers of a call that may say who is calling.
+// account is a hash of the headers of a call that may say who is calling.
 type account struct {
 	names []string // sorted
 	sum   digest
@@ -76,7 +77,7 @@ func (a account) sign(holder [16]byte) [16]byte {
 	return holder
 }
 
-// owns reports whether r was made for this account, or does not say.
+// owns reports whether r was made for this account, or names no account.
 func (a account) owns(r *record) bool {
 	return r.holder[versionByte]>>4 != accountVersion || a.sign(r.holder) == r.holder
 }

@@ -17,39 +17,40 @@ const (
 	maxPoll = 250 * time.Millisecond
 )
 
-// finding has one of: the right to send, an answer to replay, or the reason for neither.
-// The zero finding means that the call must look again.
-type finding struct {
+// decision is what becomes of a call. One field is set: a lease if it is to be sent, a record if it gets
+// a stored answer, or an error. The zero value means that nothing is decided yet.
+type decision struct {
 	lease  *lease
 	record *record
 	err    error
 }
 
-// judge says what the record that was seen means for the call. The zero finding leaves the call to
-// wait, if the record is running, and otherwise to claim the key.
-func (c *call) judge() finding {
+// decide says what the latest record means for the call. If it decides nothing, the call waits while the
+// record is running, and otherwise claims the key.
+func (c *call) decide() decision {
 	switch r := c.seen; {
 	case r == nil, r == inFlightHere:
-		return finding{}
+		return decision{}
 	case r.payload != c.payload:
-		return finding{err: ErrKeyReused}
+		return decision{err: ErrKeyReused}
 	case r.state == answered && c.account.owns(r):
-		return finding{record: r}
+		return decision{record: r}
 	case r.state == running || c.repeatable:
-		return finding{}
+		return decision{}
 	case r.state == answered:
-		return finding{err: c.account.mismatch()}
+		return decision{err: c.account.mismatch()}
 	case c.byOwnKey:
-		return finding{}
+		return decision{}
 	case r.status == 0:
-		return finding{err: fmt.Errorf("%w: no reply to it was recorded", ErrOutcomeUnknown)}
+		return decision{err: fmt.Errorf("%w: no reply to it was recorded", ErrOutcomeUnknown)}
 	default:
-		return finding{err: fmt.Errorf("%w: it got status %d, and its answer was not kept", ErrOutcomeUnknown, r.status)}
+		return decision{err: fmt.Errorf("%w: it got status %d, and its answer was not kept", ErrOutcomeUnknown, r.status)}
 	}
 }
 
-// await returns once it is settled what becomes of the call.
-func (c *call) await() finding {
+// await queues the call behind its duplicates in this process, and then consults the store, until it
+// has a decision.
+func (c *call) await() decision {
 	room := c.cfg.MaxQueue
 	if c.mayWait == 0 {
 		room = 0
@@ -57,122 +58,126 @@ func (c *call) await() finding {
 	f, reports, isNew := c.flights.join(c.payload, room)
 	switch {
 	case f == nil: // it cannot queue, but the answer may be there already
-		c.mayWait, c.knowledge = 0, knowledge{seen: inFlightHere, awaited: inFlightHere}
+		c.mayWait, c.keyView = 0, keyView{seen: inFlightHere, awaited: inFlightHere}
 	case !isNew:
-		if found := c.follow(f, reports); found != (finding{}) {
+		if found := c.follow(f, reports); found != (decision{}) {
 			return found
 		}
 	}
 	return c.lead(f)
 }
 
-// follow waits for the lead of f. It keeps the lead unless what an earlier leader learnt settles the call.
-func (c *call) follow(f *flight, reports int) (found finding) {
+// follow waits until the call leads f. If what an earlier leader reported decides the call, it passes the
+// lead on and returns that decision. Otherwise the call keeps the lead.
+func (c *call) follow(f *flight, reports int) (found decision) {
 	if err := c.wait(f.lead, transport.Forever); err != nil {
 		c.flights.leave(f)
 		c.seen = inFlightHere
-		return finding{err: err}
+		return decision{err: err}
 	}
 	last := c.flights.reportSince(f, reports)
-	if c.knowledge, found.err = last.knowledge, last.err; found.err == nil {
-		found = c.judge()
+	if c.keyView, found.err = last.keyView, last.err; found.err == nil {
+		found = c.decide()
 	}
-	if found != (finding{}) {
-		c.flights.handOn(f)
+	if found != (decision{}) {
+		c.flights.passLead(f)
 	}
 	return found
 }
 
-// lead consults the store for a flight. The flight lands here, or else with the lease.
-func (c *call) lead(f *flight) (found finding) {
+// lead polls the store on behalf of a flight. It then passes the lead on, unless the call has won the
+// lease, in which case the end of the lease does.
+func (c *call) lead(f *flight) (found decision) {
 	defer func() {
 		switch {
 		case found.lease != nil:
 			found.lease.flight = f
 		case !c.endedBy(found.err) && (errors.Is(found.err, ErrStoreDown) || errors.Is(found.err, ErrBadRecord)):
-			c.flights.land(f, report{c.knowledge, found.err})
+			c.flights.finish(f, report{c.keyView, found.err})
 		default:
-			c.flights.land(f, report{knowledge: c.knowledge})
+			c.flights.finish(f, report{keyView: c.keyView})
 		}
 	}()
 	c.chooseStore()
-	for looks := 1; ; looks++ {
-		if found = c.look(); errors.Is(found.err, ErrStoreDown) && !c.endedBy(found.err) {
+	for polls := 1; ; polls++ {
+		if found = c.readOrClaim(); errors.Is(found.err, ErrStoreDown) && !c.endedBy(found.err) {
 			found = c.withoutStore(found.err)
 		}
-		if found != (finding{}) {
+		if found != (decision{}) {
 			return found
 		}
-		if c.seenRunning() || looks > 1 { // a claim that was lost is looked into at once
+		if c.seenRunning() || polls > 1 { // a claim that was lost is looked into at once
 			if err := c.wait(nil, min(max(time.Since(c.began)/4, minPoll), maxPoll)); err != nil {
-				return finding{err: err}
+				return decision{err: err}
 			}
 		}
 	}
 }
 
-// chooseStore keeps a key that was claimed during an outage in the spare store, which alone knows of it.
+// chooseStore goes on using the local store for a key that was claimed there during an outage, since the
+// shared store has no record of it.
 func (c *call) chooseStore() {
-	if c.spare == nil {
+	if c.local == nil {
 		return
 	}
-	if held, _, _ := c.spare.Load(c.req.Context(), c.key); len(held) > 0 {
-		c.store = c.spare
+	if held, _, _ := c.local.Load(c.req.Context(), c.key); len(held) > 0 {
+		c.store = c.local
 	}
 }
 
-func (c *call) withoutStore(err error) finding {
+// withoutStore applies the Outage policy to a call whose store has failed.
+func (c *call) withoutStore(err error) decision {
 	switch {
 	case c.seenRunning(): // a known duplicate has nothing to gain by giving up, and must not be sent
-		return finding{}
-	case c.spare != nil && c.store != c.spare && c.seen == nil:
-		c.store = c.spare
-		return finding{}
+		return decision{}
+	case c.local != nil && c.store != c.local && c.seen == nil:
+		c.store = c.local
+		return decision{}
 	}
-	return finding{err: err}
+	return decision{err: err}
 }
 
-// look reads the key's record, and claims the key if the call may be sent. Reading first means that
-// a store that hangs is left no claim to apply later, for a call that was never sent.
-func (c *call) look() finding {
+// readOrClaim reads the key's record, and claims the key if the call may be sent. It reads first
+// because a store that hangs may apply a write later, which would lock the key of a call that was never sent.
+func (c *call) readOrClaim() decision {
 	if err := context.Cause(c.req.Context()); err != nil {
-		return finding{err: err}
+		return decision{err: err}
 	}
 	held, left, err := c.store.Load(c.req.Context(), c.key)
 	if err != nil {
-		return finding{err: c.loadError(err)}
+		return decision{err: c.loadError(err)}
 	}
-	if c.store != c.spare && c.seen == nil {
+	if c.store != c.local && c.seen == nil {
 		c.warnOfEviction(c.req)
 	}
 	known := held
-	if len(held) == 0 && c.store == c.spare {
+	if len(held) == 0 && c.store == c.local {
 		known, _, _ = c.copies.Load(c.req.Context(), c.key)
 	}
 	var current *record
 	if len(known) > 0 {
 		c.storeWorks()
 		if current, err = decodeRecord(known); err != nil {
-			return finding{err: err}
+			return decision{err: err}
 		}
 	}
 	switch {
 	case current == nil || current.state != running:
-	case c.isVoid(current):
+	case c.isUnused(current):
 		current = nil
-	case left <= current.tail, current.payload != c.payload: // it has lapsed, or is no call to wait for
+	case left <= current.tail, current.payload != c.payload: // its lease has expired, or it is another request's
 		current = current.withoutAnswer()
 	}
-	if err := c.learn(current); err != nil {
-		return finding{err: c.loadError(err)}
+	if err := c.observe(current); err != nil {
+		return decision{err: c.loadError(err)}
 	}
-	if found := c.judge(); found != (finding{}) || c.seenRunning() {
+	if found := c.decide(); found != (decision{}) || c.seenRunning() {
 		return found
 	}
 	return c.claim(held)
 }
 
-// loadError does not take the caller's deadline for an outage, in which the call might be sent.
+// loadError tells the caller's own deadline from an outage. Under LocalOnly, an outage would send the call.
 func (c *call) loadError(err error) error {
 	if ctx := c.req.Context(); layer.PastDeadline(ctx) {
 		return cmp.Or(context.Cause(ctx), context.DeadlineExceeded)
@@ -184,14 +189,14 @@ func (c *call) storeError(err error) error {
 	if cause := context.Cause(c.req.Context()); cause != nil {
 		return cause
 	}
-	if c.store != c.spare {
+	if c.store != c.local {
 		c.noteStore(c.req, err)
 	}
 	return fmt.Errorf("%w: %w", ErrStoreDown, err)
 }
 
 func (c *call) storeWorks() {
-	if c.store != c.spare {
+	if c.store != c.local {
 		c.noteStore(c.req, nil)
 	}
 }

@@ -22,7 +22,7 @@ type call struct {
 	key        string // in the store
 	payload    digest // covers the key too
 	account    account
-	repeatable bool // by its method, or on the user's word
+	repeatable bool // by its method, RepeatWrites or transport.WithRepeatable
 	// byOwnKey is set if the request's own header made it a duplicate, so that the server would see the
 	// same key again. Any other header is no help: stripe-go gives each replica a different random key.
 	byOwnKey bool
@@ -30,7 +30,7 @@ type call struct {
 	store   Store
 	began   time.Time
 	mayWait time.Duration
-	knowledge
+	keyView
 }
 
 func (d *Dedupe) newCall(req *http.Request, from source) (*call, error) {
@@ -59,8 +59,9 @@ func (d *Dedupe) newCall(req *http.Request, from source) (*call, error) {
 	}, nil
 }
 
-// earlierVisits counts the hops of a redirected call that had the key of req, as when a server sends
-// a POST on to https or to another query. Under that key req would find only the redirect itself.
+// earlierVisits counts the earlier hops of a redirected call that had the same key as req, as when a server
+// redirects a POST to https or to another query. The count goes into the key. Without it, req would find
+// the stored redirect, and loop.
 func earlierVisits(req *http.Request, from source) (n int) {
 	for hop := req.Response; hop != nil && hop.Request != nil && hop.Request.URL != nil; hop = hop.Request.Response {
 		was := hop.Request.URL
@@ -78,9 +79,10 @@ func repeatsWithoutKey(req *http.Request) bool {
 	return transport.RepeatableOf(&bare) != transport.RepeatNever
 }
 
-// send makes the upstream call, and sees that its lease ends in what the duplicates should be told.
+// send makes the upstream call. It then replaces the lease with what the duplicates should find: the
+// answer, a free key, or an unknown outcome.
 func (c *call) send(next http.RoundTripper, l *lease) (*http.Response, error) {
-	end := l.inDoubt(0) // should next panic
+	end := l.unknownOutcome(0) // in case next panics
 	recording := false
 	defer func() {
 		if !recording {
@@ -92,12 +94,12 @@ func (c *call) send(next http.RoundTripper, l *lease) (*http.Response, error) {
 	status := layer.Status(resp)
 	switch {
 	case !outcome.MayHaveRun:
-		end = l.unused()
+		end = l.recordIfUnused()
 		outcome.MayHaveRun = end != nil
 	case isAnswer(status) && !layer.IsLastResort(resp) && resp.ContentLength <= c.cfg.MaxAnswer && signal.Read(resp).Kind == signal.Final:
 		resp, recording = recordAnswer(resp, l), true
 	default:
-		end = l.inDoubt(status)
+		end = l.unknownOutcome(status)
 	}
 	return outcome.Record(resp, err)
 }
@@ -108,11 +110,11 @@ func (c *call) sendIfWanted(next http.RoundTripper) (*http.Response, error) {
 	}
 	req := c.req
 	if c.seen != nil {
-		req = req.WithContext(layer.WithDoubt(req.Context(), c.refusal(ErrOutcomeUnknown)))
+		req = req.WithContext(layer.WithUnknownOutcome(req.Context(), c.refusal(ErrOutcomeUnknown)))
 	}
 	resp, err := attempt.Send(next, req)
 	if c.endedBy(err) && !transport.OutcomeOf(nil, context.Cause(req.Context())).MayHaveRun {
-		// The proof that nothing ran may be the other call's.
+		// An errgroup cancels with another call's error, whose proof that nothing ran is not about this call.
 		return transport.Outcome{Attempts: max(1, transport.OutcomeOf(nil, err).Attempts), MayHaveRun: true}.Record(nil, err)
 	}
 	return resp, err
@@ -120,8 +122,8 @@ func (c *call) sendIfWanted(next http.RoundTripper) (*http.Response, error) {
 
 func (c *call) endedBy(err error) bool { return layer.EndedBy(c.req.Context(), err) }
 
-// fail ends a call that is not sent. Its outcome speaks for its duplicates too, since a caller who
-// heard that nothing had run would try again under a new id.
+// fail ends a call that is not sent. It reports MayHaveRun if a duplicate may have run, since a caller who
+// was told that nothing had run would try again under a new id.
 func (c *call) fail(err error) (*http.Response, error) {
 	outcome := transport.Outcome{MayHaveRun: c.seen != nil || errors.Is(err, ErrInProgress) || errors.Is(err, ErrBadRecord)}
 	if c.endedBy(err) {

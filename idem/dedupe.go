@@ -18,12 +18,12 @@ const dedupeLayer = "dedupe"
 // steady.Config is the start of PerCall.
 type Dedupe struct {
 	rules
-	cfg       DedupeConfig // with its defaults filled in
-	spare     Store        // for LocalOnly, and otherwise nil
-	copies    Store        // likewise: how this process's calls ended, for when the store cannot say
-	void      Store        // by holder, this process's leases that did nothing and could not be freed
-	storeDown atomic.Bool
-	flights   flights
+	cfg          DedupeConfig // with its defaults filled in
+	local        Store        // stands in for cfg.Store during an outage; nil unless the policy is LocalOnly
+	copies       Store        // the records of this process's calls from before an outage; nil as local is
+	unusedLeases Store        // the holder ids of this process's leases that did nothing and could not be freed
+	storeDown    atomic.Bool
+	flights      flights
 
 	created           time.Time
 	nextEvictionCheck atomic.Int64 // since created
@@ -42,11 +42,11 @@ func NewDedupe(cfg DedupeConfig) *Dedupe {
 	if cfg.Store == nil {
 		cfg.Store = NewMemoryStore(0)
 	}
-	d := &Dedupe{rules: newRules(cfg.Header, cfg.FromContent, cfg.Vary, cfg.MaxBody), cfg: cfg, void: NewMemoryStore(voidBytes)}
+	d := &Dedupe{rules: newRules(cfg.Header, cfg.FromContent, cfg.Vary, cfg.MaxBody), cfg: cfg, unusedLeases: NewMemoryStore(unusedLeaseBytes)}
 	d.created, d.cfg.Ignore = time.Now(), slices.Clone(cfg.Ignore)
 	d.flights.byPayload = map[digest]*flight{}
 	if cfg.Outage == LocalOnly {
-		d.spare, d.copies = NewMemoryStore(0), NewMemoryStore(0)
+		d.local, d.copies = NewMemoryStore(0), NewMemoryStore(0)
 	}
 	return d
 }

@@ -45,10 +45,10 @@ func (o Outage) String() string {
 type DedupeConfig struct {
 	// Store holds leases and answers. The default is a [NewMemoryStore] of 64 MiB.
 	Store Store
-	// TTL is how long an answer, or a doubt, is remembered after its call. The default is one hour.
+	// TTL is how long an answer, or an unknown outcome, is remembered after its call. The default is one hour.
 	TTL time.Duration
-	// Lease is how long a holder may go unheard before it is taken for dead. It is renewed while the
-	// call runs, so it does not limit the call. The default is 10 seconds.
+	// Lease is how long after its last renewal the process that is sending a call is taken for dead. It is
+	// renewed while the call runs, so it does not limit the call. The default is 10 seconds.
 	Lease time.Duration
 	// MaxAnswer is the longest response body that is stored, in bytes. A longer one reaches its own
 	// caller whole, and its duplicates get [ErrOutcomeUnknown]. The default is 1 MiB.

@@ -157,7 +157,7 @@ func TestWhatAFirstCallLeaves(t *testing.T) {
 		"long, and says so":      {body(long, 101), false},
 		"throttled 200":          {graphQL(`{"errors":[{"type":"RATE_LIMITED"}]}`), true},
 		"200 throttled part-way": {graphQL(`{"errors":[{"path":["second"],"extensions":{"code":"THROTTLED"}}],"data":null}`), false},
-		"429 after a doubt": {func() (*http.Response, error) {
+		"429 after an unknown outcome": {func() (*http.Response, error) {
 			return transport.Outcome{Attempts: 2, MayHaveRun: true}.Record(status(429)())
 		}, false},
 	} {
@@ -177,7 +177,7 @@ func TestWhatAFirstCallLeaves(t *testing.T) {
 	}
 }
 
-func TestWhoIsSentAfterADoubt(t *testing.T) {
+func TestWhoIsSentAfterAnUnknownOutcome(t *testing.T) {
 	ctx := t.Context()
 	const key = "Idempotency-Key"
 	put := func() *http.Request { return request(idem.WithOperation(ctx, "1"), "PUT", ordersURL, "x") }
@@ -206,7 +206,7 @@ func TestWhoIsSentAfterADoubt(t *testing.T) {
 	}
 }
 
-func TestDoubtOutlivesARepeatThatDidNothing(t *testing.T) {
+func TestAnUnknownOutcomeOutlivesARepeatThatDidNothing(t *testing.T) {
 	up := firstGets(nil, errLost)
 	up.first = append(up.first, func() (*http.Response, error) { return respond(429, strings.NewReader("later")), nil })
 	a, b := twoReplicas(idem.DedupeConfig{}, up)
@@ -230,7 +230,7 @@ func TestCancelling(t *testing.T) {
 	})
 }
 
-func TestPanicLeavesADoubt(t *testing.T) {
+func TestPanicLeavesAnUnknownOutcome(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		up := &upstream{first: []func() (*http.Response, error){func() (*http.Response, error) { panic("bug") }}}
 		rt := idem.NewDedupe(idem.DedupeConfig{}).Wrap(up)
@@ -297,7 +297,7 @@ func TestQueueIsBoundedAndShown(t *testing.T) {
 }
 
 // A key protects a write at one server, and the record does not say which target had it.
-func TestRepeatAfterADoubtGoesToNoOtherTarget(t *testing.T) {
+func TestRepeatAfterAnUnknownOutcomeGoesToNoOtherTarget(t *testing.T) {
 	up := firstGets(respond(http.StatusTooManyRequests, strings.NewReader("")), nil)
 	up.first = append(up.first, func() (*http.Response, error) { return nil, errLost })
 	targets := fallback.New(fallback.Config{BaseURL: "https://api.example.com", Targets: []fallback.Target{{}, {BaseURL: "https://spare.example.com"}}})

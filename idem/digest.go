@@ -65,11 +65,11 @@ func hostDigest(req *http.Request) digest {
 	return hashOf(plain(req.URL.Host), plain(cmp.Or(req.Host, req.URL.Host)))
 }
 
-// callerDigest stands for who is calling.
+// callerDigest is a hash of the tenant and the credentials.
 func (r *rules) callerDigest(req *http.Request) digest {
 	f := make(fields, 0, 256).add(transport.Tenant(req.Context()))
 	req = withCanonicalHeader(req)
-	for _, value := range req.Header["Authorization"] { // whole, since anyone can name a signer
+	for _, value := range req.Header["Authorization"] { // the whole value, since a signer's id alone is no secret
 		f = f.add("Authorization", value)
 	}
 	for place, value := range transport.Credentials(req) {
@@ -99,7 +99,7 @@ func withCanonicalHeader(req *http.Request) *http.Request {
 	return out
 }
 
-// contentDigest stands for the caller and all that it asks. Send out in place of req. An error is
+// contentDigest is a hash of the caller, the URL and the body. Send out in place of req. An error is
 // ready to be returned from RoundTrip.
 func (r *rules) contentDigest(req *http.Request, layerName string) (out *http.Request, sum digest, err error) {
 	out, data, whole, err := reqbody.Buffer(req, r.maxBody)

@@ -21,7 +21,7 @@ type evicter interface {
 	EvictionPolicy(ctx context.Context) string
 }
 
-// warnOfEviction emits one event in the life of the layer, on a call that has an observer to hear it.
+// warnOfEviction emits one event in the life of the layer, on a call that has an observer.
 func (d *Dedupe) warnOfEviction(req *http.Request) {
 	store, ok := d.cfg.Store.(evicter)
 	if !ok || len(transport.Observers(req.Context())) == 0 {

@@ -2,7 +2,7 @@ package idem
 
 import "sync"
 
-// flight queues a process's identical calls, so that only the one that leads it talks to the store.
+// flight queues a process's identical calls, as in singleflight, so that only its leader talks to the store.
 // The lead passes from call to call in order of arrival. So the end of a call wakes one waiter, and the
 // work is linear even if each in turn is declined.
 type flight struct {
@@ -15,9 +15,9 @@ type flight struct {
 	reports int
 }
 
-// report is what a leader learnt, for the calls that were waiting meanwhile.
+// report is what a leader found in the store, for the calls that were waiting meanwhile.
 type report struct {
-	knowledge
+	keyView
 	err error // a failure of the store
 }
 
@@ -65,14 +65,14 @@ func (fs *flights) leave(f *flight) {
 	}
 }
 
-// handOn takes the leader out of f, and passes the lead to the next call.
-func (fs *flights) handOn(f *flight) {
+// passLead takes the leader out of f, and passes the lead to the next call.
+func (fs *flights) passLead(f *flight) {
 	fs.leave(f)
 	f.lead <- struct{}{}
 }
 
-// land is handOn for a leader that has consulted the store. f may be nil.
-func (fs *flights) land(f *flight, r report) {
+// finish is passLead for a leader that has consulted the store, and has a report to leave. f may be nil.
+func (fs *flights) finish(f *flight, r report) {
 	if f == nil {
 		return
 	}
@@ -80,7 +80,7 @@ func (fs *flights) land(f *flight, r report) {
 	f.report = r
 	f.reports++
 	fs.mu.Unlock()
-	fs.handOn(f)
+	fs.passLead(f)
 }
 
 func (fs *flights) count() (flights, followers int) {

@@ -26,7 +26,7 @@ func (w wakeCounter) Done() <-chan struct{} {
 }
 
 func TestWorkIsLinearInTheDuplicatesThatAreSentInTurn(t *testing.T) {
-	for name, status := range map[string]int{"declined": http.StatusPaymentRequired, "repeated after a doubt": http.StatusInternalServerError} {
+	for name, status := range map[string]int{"declined": http.StatusPaymentRequired, "repeated after an unknown outcome": http.StatusInternalServerError} {
 		inBubble(t, name, func(t *testing.T) {
 			const duplicates = 500
 			var (

@@ -8,15 +8,15 @@ import (
 )
 
 const (
-	// A write that fails may have taken effect or may yet, and giving up leaves its key in doubt.
-	// So it is tried again, after writePause, until writePatience has passed.
-	writePatience = time.Second
-	writePause    = 50 * time.Millisecond
+	// A write to the store that fails may still take effect, and giving up would leave the key's outcome
+	// unknown. So it is tried again every writePause, for writeRetryPeriod.
+	writeRetryPeriod = time.Second
+	writePause       = 50 * time.Millisecond
 	// writeGrace is how long a write may go on after its caller's context has ended.
 	writeGrace = 100 * time.Millisecond
 
 	renewalsPerLease = 4
-	voidBytes        = 4 << 20
+	unusedLeaseBytes = 4 << 20
 )
 
 // lease is the right to send a key's call. Each of its writes names the record that it replaces, so a
@@ -34,27 +34,28 @@ type lease struct {
 }
 
 // claim takes the lease, if the key still holds old. A lease won after the caller has left is given back.
-func (c *call) claim(old []byte) finding {
-	var found finding
+func (c *call) claim(old []byte) decision {
+	var found decision
 	decided := make(chan struct{})
 	go func() {
 		defer close(decided)
 		found = c.writeClaim(old)
 	}()
-	if c.staysFor(decided) {
+	if c.awaitWrite(decided) {
 		return found
 	}
 	go func() {
 		if <-decided; found.lease != nil {
-			found.lease.end(found.lease.unused())
+			found.lease.end(found.lease.recordIfUnused())
 		}
 	}()
-	return finding{err: context.Cause(c.req.Context())}
+	return decision{err: context.Cause(c.req.Context())}
 }
 
-// staysFor waits for a write to the store, and reports false if the caller's deadline came first. The
-// write then uses its grace alone. A cancelled caller stays, since its process may be about to exit.
-func (c *call) staysFor(written <-chan struct{}) bool {
+// awaitWrite waits for a write to the store. If the caller's deadline comes first it returns false, and the
+// write goes on in the background for writeGrace. A caller that was cancelled keeps waiting, since its
+// process may be about to exit.
+func (c *call) awaitWrite(written <-chan struct{}) bool {
 	ctx := c.req.Context()
 	select {
 	case <-written:
@@ -73,40 +74,42 @@ func (c *call) staysFor(written <-chan struct{}) bool {
 	}
 }
 
-func (c *call) writeClaim(old []byte) finding {
+func (c *call) writeClaim(old []byte) decision {
 	l := &lease{call: c, own: record{state: running, holder: c.account.newHolder(), payload: c.payload, tail: c.cfg.TTL}}
 	l.stored = l.own.encode()
 	won, err := l.persist(func(ctx context.Context) (bool, error) {
 		return l.swap(ctx, c.key, old, l.stored, c.cfg.Lease+c.cfg.TTL)
 	})
-	if err != nil && c.seen == nil && !errors.Is(err, errStoreFull) { // a claim on a doubt lapses into the same
+	// If the claim replaced an unknown outcome, there is no need to undo it: when its lease expires, the
+	// record goes back to "outcome unknown".
+	if err != nil && c.seen == nil && !errors.Is(err, errStoreFull) {
 		l.withdraw()
 	}
 	if !won {
-		return finding{err: err}
+		return decision{err: err}
 	}
 	ctx, stop := context.WithCancel(context.WithoutCancel(c.req.Context()))
 	l.stopRenewing, l.renewing, l.ended = stop, make(chan struct{}), make(chan struct{})
 	go l.renew(ctx)
-	return finding{lease: l}
+	return decision{lease: l}
 }
 
-// withdraw tries once to undo a claim whose fate is not known.
+// withdraw tries once to undo a claim that the store may or may not have applied.
 func (l *lease) withdraw() {
-	l.markVoid()
+	l.markUnused()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(l.req.Context()), writeGrace)
 	defer cancel()
 	_, _ = l.release(ctx)
 }
 
-// markVoid notes that the lease's record, if the store has it, stands for a call that did nothing.
-// The key is then free to this process, and in doubt only to others.
-func (l *lease) markVoid() {
-	_, _ = l.void.Swap(l.req.Context(), string(l.own.holder[:]), nil, []byte{1}, l.cfg.Lease+l.cfg.TTL)
+// markUnused notes that the lease's record, if the store has it, stands for a call that did nothing.
+// This process then treats the key as free. Others see an unknown outcome once the lease expires.
+func (l *lease) markUnused() {
+	_, _ = l.unusedLeases.Swap(l.req.Context(), string(l.own.holder[:]), nil, []byte{1}, l.cfg.Lease+l.cfg.TTL)
 }
 
-func (c *call) isVoid(r *record) bool {
-	mark, _, _ := c.void.Load(c.req.Context(), string(r.holder[:]))
+func (c *call) isUnused(r *record) bool {
+	mark, _, _ := c.unusedLeases.Load(c.req.Context(), string(r.holder[:]))
 	return len(mark) > 0
 }
 
@@ -145,33 +148,33 @@ func (l *lease) swap(ctx context.Context, key string, old, next []byte, ttl time
 	return l.store.Swap(ctx, key, old, next, ttl)
 }
 
-func (l *lease) inDoubt(status int) *record {
+func (l *lease) unknownOutcome(status int) *record {
 	r := l.own.withoutAnswer()
 	r.status = status
 	return r
 }
 
-// unused is how a lease ends whose call did nothing: the key is free, or has the doubt or the other
-// account's answer that the lease took over.
-func (l *lease) unused() *record {
+// recordIfUnused is the record to leave if the lease's call did nothing. That is what the lease replaced: nil for
+// a free key, an unknown outcome, or another account's answer.
+func (l *lease) recordIfUnused() *record {
 	if l.seen == nil || l.seen.state == answered {
 		return l.seen
 	}
-	return l.inDoubt(l.seen.status)
+	return l.unknownOutcome(l.seen.status)
 }
 
 // end replaces the lease with r, or frees the key if r is nil. Only the first end counts, and a later
-// one waits for it. If the store cannot be told, the lease lapses into doubt.
+// one waits for it. If the write fails, the lease expires and the outcome is then unknown.
 func (l *lease) end(r *record) {
 	if !l.ending.Swap(true) {
 		go l.writeEnd(r)
 	}
-	l.staysFor(l.ended)
+	l.awaitWrite(l.ended)
 }
 
 func (l *lease) writeEnd(r *record) {
 	defer close(l.ended)
-	defer l.flights.land(l.flight, report{knowledge: knowledge{seen: r}})
+	defer l.flights.finish(l.flight, report{keyView: keyView{seen: r}})
 	l.stopRenewing()
 	<-l.renewing
 	var next []byte
@@ -181,25 +184,25 @@ func (l *lease) writeEnd(r *record) {
 	}
 	_, err := l.persist(func(ctx context.Context) (bool, error) { return l.replace(ctx, next, l.cfg.TTL) })
 	if err != nil && r == nil {
-		l.markVoid()
+		l.markUnused()
 	}
 }
 
 // keepCopy lets LocalOnly suppress the duplicates of a call that began before an outage.
 func (l *lease) keepCopy(ended []byte) {
-	if l.copies != nil && l.store != l.spare {
+	if l.copies != nil && l.store != l.local {
 		earlier, _, _ := l.copies.Load(l.req.Context(), l.key)
 		_, _ = l.copies.Swap(l.req.Context(), l.key, earlier, ended, l.cfg.TTL)
 	}
 }
 
-// persist makes a write, through a brief failure of the store or the end of the caller's context.
+// persist makes a write to the store. It retries through a brief failure, and briefly outlives the caller's context.
 func (l *lease) persist(write func(context.Context) (bool, error)) (bool, error) {
 	ctx, release := withGrace(l.req.Context())
 	defer release()
 	for start := time.Now(); ; {
 		swapped, err := write(ctx)
-		if err == nil || errors.Is(err, errStoreFull) || time.Since(start) >= writePatience {
+		if err == nil || errors.Is(err, errStoreFull) || time.Since(start) >= writeRetryPeriod {
 			return swapped && err == nil, l.report(err)
 		}
 		select {

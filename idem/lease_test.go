@@ -14,7 +14,7 @@ import (
 	"github.com/steady/steady/transport"
 )
 
-func TestSilentHolderLapsesIntoDoubt(t *testing.T) {
+func TestSilentHolderLeavesAnUnknownOutcome(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		up := &upstream{latency: time.Minute}
 		a, b := twoReplicas(idem.DedupeConfig{}, up)

@@ -40,7 +40,7 @@ func TestAWaiterDoesNotTakeALostRecordForAFreeKey(t *testing.T) {
 	}{
 		"the holder answers":     {status: 200, answer: "first"},
 		"the holder is declined": {status: 402, answer: "answer 2"},
-		"the holder is in doubt": {status: 500},
+		"the holder gets a 500":  {status: 500},
 		"the holder dies":        {status: 200, holderDies: true},
 	} {
 		for _, outage := range []idem.Outage{idem.RefuseAll, idem.LocalOnly} {
@@ -103,13 +103,13 @@ func TestALaterHoldersReleaseSaysNothingOfALostOne(t *testing.T) {
 	})
 }
 
-func TestADoubtThatAWaiterKnowsOfOutlivesItsRecord(t *testing.T) {
+func TestAnUnknownOutcomeThatAWaiterKnowsOfOutlivesItsRecord(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := newForgetful()
 		up := firstGets(nil, errLost)
 		up.latency = time.Second
 		up.first = append(up.first, func() (*http.Response, error) { return respond(402, strings.NewReader("no")), nil })
-		a := newReplica(forgetsDoubts{store}, idem.DedupeConfig{RepeatWrites: true}, up)
+		a := newReplica(forgetsUnknowns{store}, idem.DedupeConfig{RepeatWrites: true}, up)
 		begin(a, order(t.Context(), "1"))
 		synctest.Wait()
 		if r := do(a, order(t.Context(), "1")).want(t, "no"); !r.outcome.MayHaveRun {
@@ -118,10 +118,10 @@ func TestADoubtThatAWaiterKnowsOfOutlivesItsRecord(t *testing.T) {
 	})
 }
 
-// forgetsDoubts loses its data as soon as it is given a record of unknown outcome.
-type forgetsDoubts struct{ *forgetful }
+// forgetsUnknowns loses its data as soon as it is given a record of unknown outcome.
+type forgetsUnknowns struct{ *forgetful }
 
-func (f forgetsDoubts) Swap(ctx context.Context, key string, old, next []byte, ttl time.Duration) (bool, error) {
+func (f forgetsUnknowns) Swap(ctx context.Context, key string, old, next []byte, ttl time.Duration) (bool, error) {
 	if len(next) > 1 && next[1] == 'U' {
 		defer f.forget()
 	}

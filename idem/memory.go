@@ -21,7 +21,7 @@ const (
 	entryOverhead = 200
 )
 
-var errStoreFull = errors.New("the memory store is full of calls that are running or in doubt")
+var errStoreFull = errors.New("the memory store is full of calls that are running or whose outcome is unknown")
 
 // fullError is errStoreFull, with the time until there is room. That is zero if it depends on running calls.
 type fullError struct{ wait time.Duration }
@@ -34,8 +34,8 @@ func (fullError) Unwrap() error { return errStoreFull }
 //
 // To make room it replaces the oldest answers with small markers, so that their duplicates get
 // [ErrOutcomeUnknown]. Once markers fill half of it, it forgets the oldest of those. It never forgets
-// a call that is running or in doubt: when full of them it refuses new calls. A marker or a doubt takes
-// about 100 bytes.
+// a call that is running or whose outcome is unknown: when full of them it refuses new calls. A marker,
+// or the record of an unknown outcome, takes about 100 bytes.
 func NewMemoryStore(maxBytes int64) Store {
 	check.Must(check.Config("idem.NewMemoryStore", check.NotNegative("maxBytes", maxBytes)))
 	return &memoryStore{limit: cmp.Or(maxBytes, defaultMaxBytes), created: time.Now(), seed: maphash.MakeSeed(), entries: map[string]*entry{}}
@@ -51,8 +51,8 @@ type memoryStore struct {
 	expiry  expiryHeap
 	// Every entry is in one group. Those that are pinned are running calls, and values that are no records.
 	pinned, answers group
-	// Doubts are never evicted. The others are what is left of evicted answers.
-	doubts, evicted markers
+	// Unknown outcomes are never evicted. The other markers are what is left of evicted answers.
+	unknowns, evicted markers
 }
 
 type group struct {
@@ -93,7 +93,7 @@ func (m *memoryStore) Swap(_ context.Context, key string, old, next []byte, ttl 
 		return true, nil
 	}
 	if wasEvicted {
-		m.evicted.add(newMarker(m.hash(key), doubtIn(held), expires))
+		m.evicted.add(newMarker(m.hash(key), unknownIn(held), expires))
 	} else {
 		m.put(key, held, expires)
 	}
@@ -106,7 +106,7 @@ func (m *memoryStore) find(key string) (value []byte, expires time.Duration) {
 	if e := m.entries[key]; e != nil {
 		return e.value, e.expires
 	}
-	for _, kind := range [...]*markers{&m.doubts, &m.evicted} {
+	for _, kind := range [...]*markers{&m.unknowns, &m.evicted} {
 		if found, ok := kind.find(m.hash(key)); ok {
 			return found.encode(), found.expires
 		}
@@ -120,7 +120,7 @@ func (m *memoryStore) delete(key string) (wasEvicted bool) {
 		m.remove(e)
 		return false
 	}
-	m.doubts.remove(m.hash(key))
+	m.unknowns.remove(m.hash(key))
 	return m.evicted.remove(m.hash(key))
 }
 
@@ -129,8 +129,8 @@ func (m *memoryStore) put(key string, value []byte, expires time.Duration) (lack
 	if len(value) == 0 {
 		return 0
 	}
-	if r := doubtIn(value); r != nil {
-		return m.putMarker(&m.doubts, newMarker(m.hash(key), r, expires))
+	if r := unknownIn(value); r != nil {
+		return m.putMarker(&m.unknowns, newMarker(m.hash(key), r, expires))
 	}
 	e, home := &entry{key: key, value: value, expires: expires}, &m.pinned
 	if len(value) > 1 && state(value[1]) == answered {
@@ -147,8 +147,8 @@ func (m *memoryStore) put(key string, value []byte, expires time.Duration) (lack
 	return lacking
 }
 
-// doubtIn returns the record in value if a marker can hold all of it, and otherwise nil.
-func doubtIn(value []byte) *record {
+// unknownIn returns the record in value if it is an unknown outcome that a marker can hold whole, or else nil.
+func unknownIn(value []byte) *record {
 	if len(value) < 2 || state(value[1]) != unknown {
 		return nil
 	}
@@ -165,7 +165,7 @@ func (m *memoryStore) putMarker(home *markers, next marker) (lacking int64) {
 	return lacking
 }
 
-func (m *memoryStore) unevictable() int64 { return m.pinned.bytes + m.doubts.bytes() }
+func (m *memoryStore) unevictable() int64 { return m.pinned.bytes + m.unknowns.bytes() }
 
 // makeRoom evicts nothing unless that would be enough.
 func (m *memoryStore) makeRoom(size int64) (lacking int64) {
@@ -190,13 +190,13 @@ func (m *memoryStore) evict() {
 	}
 }
 
-// waitForRoom is how long until enough doubts have expired. It is zero if the end of the running calls
+// waitForRoom is how long until enough unknown outcomes have expired. It is zero if the end of the running calls
 // would make the room, or if nothing would.
 func (m *memoryStore) waitForRoom(lacking int64, now time.Duration) time.Duration {
-	if lacking -= m.pinned.bytes; lacking <= 0 || lacking > m.doubts.bytes() {
+	if lacking -= m.pinned.bytes; lacking <= 0 || lacking > m.unknowns.bytes() {
 		return 0
 	}
-	return m.doubts.nthExpiry(int((lacking+markerSize-1)/markerSize)) - now
+	return m.unknowns.nthExpiry(int((lacking+markerSize-1)/markerSize)) - now
 }
 
 // expire drops what has expired, and returns the time.
@@ -205,7 +205,7 @@ func (m *memoryStore) expire() (now time.Duration) {
 	for len(m.expiry) > 0 && m.expiry[0].expires <= now {
 		m.remove(m.expiry[0])
 	}
-	m.doubts.expire(now)
+	m.unknowns.expire(now)
 	m.evicted.expire(now)
 	return now
 }

@@ -21,18 +21,18 @@ func answersOf(size int) http.RoundTripper {
 	})
 }
 
-func TestEvictionSparesRunningAndDoubtfulCalls(t *testing.T) {
+func TestEvictionSparesRunningCallsAndUnknownOutcomes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		layer := idem.NewDedupe(idem.DedupeConfig{Store: idem.NewMemoryStore(64 << 10)})
 		rt, answer := layer.Wrap(answersOf(4000)), strings.Repeat("x", 4000)
 		running := begin(layer.Wrap(&upstream{latency: time.Minute}), order(t.Context(), "running"))
-		do(layer.Wrap(firstGets(nil, errLost)), order(t.Context(), "doubtful"))
+		do(layer.Wrap(firstGets(nil, errLost)), order(t.Context(), "unknown"))
 		synctest.Wait()
 		for i := range 1000 {
 			do(rt, order(t.Context(), strconv.Itoa(i))).want(t, answer)
 		}
 		do(rt, order(transport.WithMaxWait(t.Context(), 0), "running")).wantErr(t, idem.ErrInProgress, true)
-		do(rt, order(t.Context(), "doubtful")).wantErr(t, idem.ErrOutcomeUnknown, true)
+		do(rt, order(t.Context(), "unknown")).wantErr(t, idem.ErrOutcomeUnknown, true)
 		do(rt, order(t.Context(), "950")).wantErr(t, idem.ErrOutcomeUnknown, true) // only its marker is left
 		if !idem.Replayed(do(rt, order(t.Context(), "997")).want(t, answer).resp) {
 			t.Error("a recent answer was not kept")
@@ -41,7 +41,7 @@ func TestEvictionSparesRunningAndDoubtfulCalls(t *testing.T) {
 	})
 }
 
-func TestStoreFullOfDoubtsRefusesUntilTheyExpire(t *testing.T) {
+func TestStoreFullOfUnknownOutcomesRefusesUntilTheyExpire(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		layer := idem.NewDedupe(idem.DedupeConfig{Store: idem.NewMemoryStore(4 << 10)})
 		lossy := layer.Wrap(transport.RoundTripperFunc(func(*http.Request) (*http.Response, error) { return nil, errLost }))
@@ -61,17 +61,17 @@ func TestStoreFullOfDoubtsRefusesUntilTheyExpire(t *testing.T) {
 func TestASpellOfErrorsDoesNotFillTheMemoryStore(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		// 35% of 500 orders a second for an hour, at a hundredth of that rate and of the default size.
-		const doubts = 175 * 3600 / 100
+		const unknowns = 175 * 3600 / 100
 		layer := idem.NewDedupe(idem.DedupeConfig{Store: idem.NewMemoryStore(64 << 20 / 100)})
 		failing := layer.Wrap(transport.RoundTripperFunc(func(*http.Request) (*http.Response, error) {
 			return respond(http.StatusInternalServerError, http.NoBody), nil
 		}))
-		for i := range doubts {
+		for i := range unknowns {
 			do(failing, order(t.Context(), strconv.Itoa(i))).want(t, "")
 		}
 		rt := layer.Wrap(new(upstream))
 		do(rt, order(t.Context(), "new")).want(t, "answer 1")
-		for i := 0; i < doubts; i += 100 {
+		for i := 0; i < unknowns; i += 100 {
 			if err := do(rt, order(t.Context(), strconv.Itoa(i))).wantErr(t, idem.ErrOutcomeUnknown, true).err; !strings.Contains(err.Error(), "status 500") {
 				t.Fatal(err)
 			}
@@ -107,7 +107,7 @@ func TestAnswerLargerThanTheStoreEvictsNothing(t *testing.T) {
 func TestMemoryStoreKeepsToItsBytes(t *testing.T) {
 	lossy := transport.RoundTripperFunc(func(*http.Request) (*http.Response, error) { return nil, errLost })
 	t.Run("answers", func(t *testing.T) { keepsToItsBytes(t, answersOf(1000), nil) })
-	t.Run("doubts", func(t *testing.T) { keepsToItsBytes(t, lossy, errLost) })
+	t.Run("unknowns", func(t *testing.T) { keepsToItsBytes(t, lossy, errLost) })
 }
 
 func keepsToItsBytes(t *testing.T, next http.RoundTripper, want error) {

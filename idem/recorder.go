@@ -140,7 +140,7 @@ func (r *recorder) Close() error {
 	case <-r.filled:
 	case <-time.After(closeGrace):
 		// First, because a body that is closed under a Read may give it an EOF.
-		r.lease.end(r.lease.inDoubt(r.upstream.StatusCode))
+		r.lease.end(r.lease.unknownOutcome(r.upstream.StatusCode))
 	}
 	return r.upstream.Body.Close()
 }

@@ -77,7 +77,7 @@ func (a *Adaptive) listen(resp *http.Response, room []quota.Reading) answer {
 	}
 	heard.Readings = appendReadings(room, resp.Header, a.cfg.Dialects)
 	heard.Passed, heard.Refused = tookOn(resp.StatusCode, v.Kind), v.Kind == signal.Throttled
-	heard.local = heard.Refused && quota.IsLocal(resp.Header)
+	heard.local = v.Local
 	if heard.Refused || v.Kind == signal.Overloaded {
 		heard.Pause = v.Wait
 	}

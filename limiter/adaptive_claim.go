@@ -10,6 +10,7 @@ import (
 	"github.com/steady/steady/internal/keyed"
 	"github.com/steady/steady/internal/learn"
 	"github.com/steady/steady/internal/quota"
+	"github.com/steady/steady/internal/signal"
 	"github.com/steady/steady/transport"
 )
 
@@ -61,7 +62,8 @@ func (c *pacedCall) Needs(dst []admit.Need) ([]admit.Need, error) {
 
 func (c *pacedCall) Answered() bool {
 	a, resp := c.adaptive, c.call.Resp
-	if resp == nil || resp.StatusCode < http.StatusBadRequest && len(a.cfg.Dialects) == 0 && !a.signalled.Load() && !quota.Stated(resp.Header) {
+	if resp == nil || resp.StatusCode < http.StatusBadRequest && len(a.cfg.Dialects) == 0 && !a.signalled.Load() &&
+		!quota.Stated(resp.Header) && signal.Read(resp).Kind == signal.Final {
 		return false
 	}
 	var room [quota.MaxReadings]quota.Reading

@@ -28,7 +28,7 @@ var errLost = errors.New("steady: pool cannot repeat a write that may have run, 
 
 // historyOf finds the history in the result that the retry layer passes on, or else begins one.
 func (p *Pool) historyOf(req *http.Request) *history {
-	fresh := &history{pool: p, method: req.Method, path: req.URL.Path, lost: layer.DoubtOf(req.Context())}
+	fresh := &history{pool: p, method: req.Method, path: req.URL.Path, lost: layer.UnknownOutcome(req.Context())}
 	previous := layer.PreviousOf(req.Context())
 	if previous == nil {
 		return fresh

@@ -17,23 +17,23 @@ import (
 
 // echo grants each claim its cost after a delay that no context shortens, as with go-redis.
 type echo struct {
-	*batcher[limiter.Claim, verdict]
+	*batcher[limiter.Claim, claimResult]
 	sizesMu sync.Mutex
 	sizes   []int
 }
 
 func newEcho(delayOf func(trip int) time.Duration) *echo {
 	e := new(echo)
-	e.batcher = newBatcher(250*time.Millisecond, func(ctx context.Context, claims []limiter.Claim) (verdicts []verdict, err error) {
+	e.batcher = newBatcher(250*time.Millisecond, func(ctx context.Context, claims []limiter.Claim) (results []claimResult, err error) {
 		e.sizesMu.Lock()
 		e.sizes = append(e.sizes, len(claims))
 		delay := delayOf(len(e.sizes))
 		e.sizesMu.Unlock()
 		for _, claim := range claims {
-			verdicts = append(verdicts, verdict{grant: limiter.Grant{Units: claim.Cost}})
+			results = append(results, claimResult{grant: limiter.Grant{Units: claim.Cost}})
 		}
 		time.Sleep(delay)
-		return verdicts, ctx.Err()
+		return results, ctx.Err()
 	})
 	return e
 }
@@ -43,7 +43,7 @@ func (e *echo) start(ctx context.Context, t *testing.T, cost float64) func() (ti
 	var (
 		done sync.WaitGroup
 		took time.Duration
-		v    verdict
+		v    claimResult
 		err  error
 	)
 	done.Go(func() {
@@ -193,12 +193,12 @@ func TestABatchIsDecidedInOrderAndOnce(t *testing.T) {
 	for _, s := range steps {
 		claims = append(claims, limiter.Claim{Key: s.key, Caller: s.caller, Rate: 1e-4, Burst: 10, Cost: s.cost})
 	}
-	verdicts, err := store.takeAll(ctx, claims)
+	results, err := store.takeAll(ctx, claims)
 	if err != nil {
 		t.Fatal(err)
 	}
 	for i, s := range steps {
-		if v := verdicts[i]; !errors.Is(v.err, s.err) || v.grant.Units != s.units || v.grant.Level != s.level || (v.grant.Pause > 0) != (s.caller == "paused") {
+		if v := results[i]; !errors.Is(v.err, s.err) || v.grant.Units != s.units || v.grant.Level != s.level || (v.grant.Pause > 0) != (s.caller == "paused") {
 			t.Errorf("%+v: got %+v", s, v)
 		}
 	}

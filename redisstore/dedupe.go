@@ -44,8 +44,8 @@ type command struct {
 // smallRecord is the size up to which a record is read without knowing its size first.
 const smallRecord = maxBatchBytes / maxBatch
 
-// readHeld gives a value that is empty, or is no string, as one that is plainly no record. To take
-// it for a free key, or for an outage, could send a call again.
+// readHeld begins both scripts. It turns a value that is empty or is not a string into "?", which the layer
+// rejects as a corrupt record. To take such a value for a free key or an outage could send a call again.
 const readHeld = `
 local held = redis.pcall('GET', KEYS[1])
 if type(held) == 'table' then

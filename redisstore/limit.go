@@ -32,7 +32,8 @@ var (
 )
 
 const (
-	// countInterval is how often a process signs the roll of replicas, with a claim that it makes anyway.
+	// countInterval is how often a process adds itself to the set of live replicas, along with a claim
+	// that it makes anyway.
 	countInterval = time.Second
 	// receiptMargin is how long a receipt outlasts the timeout, after which go-redis repeats nothing.
 	receiptMargin = time.Second
@@ -41,7 +42,7 @@ const (
 // limitStore keeps all its keys in one cluster slot, so that one script can read buckets and pauses.
 type limitStore struct {
 	conn      conn
-	batcher   *batcher[limiter.Claim, verdict]
+	batcher   *batcher[limiter.Claim, claimResult]
 	stem      string // of every key
 	replica   string
 	receiptMS int64
@@ -71,14 +72,14 @@ func (l *limitStore) Take(ctx context.Context, claim limiter.Claim) (limiter.Gra
 	return v.grant, cmp.Or(err, v.err)
 }
 
-// verdict is the result of one claim in a batch.
-type verdict struct {
+// claimResult is the answer to one claim in a batch.
+type claimResult struct {
 	grant limiter.Grant
 	err   error
 }
 
 // takeAll decides claims in one script, whose comment has the layout of its arguments and its reply.
-func (l *limitStore) takeAll(ctx context.Context, claims []limiter.Claim) ([]verdict, error) {
+func (l *limitStore) takeAll(ctx context.Context, claims []limiter.Claim) ([]claimResult, error) {
 	keys := append(make([]string, 0, 2*len(claims)+2), l.receiptKey())
 	packed := make([]byte, 0, 5*floatSize*len(claims))
 	for _, c := range claims {
@@ -95,11 +96,11 @@ func (l *limitStore) takeAll(ctx context.Context, claims []limiter.Claim) ([]ver
 	if err != nil {
 		return nil, err
 	}
-	verdicts, ok := parseVerdicts(reply, keys)
-	if !ok || len(verdicts) != len(claims) { // the script returns a receipt as it finds it
+	results, ok := parseResults(reply, keys)
+	if !ok || len(results) != len(claims) { // the script returns a receipt as it finds it
 		return nil, badRecord(keys[0], "is corrupt")
 	}
-	return verdicts, nil
+	return results, nil
 }
 
 func (l *limitStore) Pause(ctx context.Context, caller string, d time.Duration) error {
@@ -131,27 +132,27 @@ func badRecord(key, problem string) error {
 }
 
 const (
-	floatSize   = 8
-	verdictHead = 4*floatSize + 2
+	floatSize  = 8
+	resultHead = 4*floatSize + 2
 )
 
-func parseVerdicts(reply string, keys []string) (verdicts []verdict, ok bool) {
-	verdicts = make([]verdict, 0, len(keys)/2)
-	for len(reply) > verdictHead {
-		head := []byte(reply[:verdictHead])
+func parseResults(reply string, keys []string) (results []claimResult, ok bool) {
+	results = make([]claimResult, 0, len(keys)/2)
+	for len(reply) > resultHead {
+		head := []byte(reply[:resultHead])
 		number := func(i int) float64 { return math.Float64frombits(binary.BigEndian.Uint64(head[i*floatSize:])) }
 		place := int(binary.BigEndian.Uint16(head[4*floatSize:]))
 		var problem string
-		if problem, reply, ok = strings.Cut(reply[verdictHead:], "\x00"); !ok || place > len(keys) {
+		if problem, reply, ok = strings.Cut(reply[resultHead:], "\x00"); !ok || place > len(keys) {
 			return nil, false
 		}
 		if place > 0 {
-			verdicts = append(verdicts, verdict{err: badRecord(keys[place-1], problem)})
+			results = append(results, claimResult{err: badRecord(keys[place-1], problem)})
 			continue
 		}
-		verdicts = append(verdicts, verdict{grant: limiter.Grant{
+		results = append(results, claimResult{grant: limiter.Grant{
 			Units: number(0), Level: number(1), Pause: time.Duration(number(2)) * time.Microsecond, Replicas: int(number(3)),
 		}})
 	}
-	return verdicts, reply == ""
+	return results, reply == ""
 }

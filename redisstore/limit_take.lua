@@ -1,12 +1,12 @@
 -- limiter.Store.Take, for a batch of claims, in order. Times are in microseconds.
 --
--- KEYS: the receipt; a pause and a bucket for each claim; the roll of replicas, if it is to be signed.
--- ARGV: the receipt's life in milliseconds; the claims; the replica, if it is to sign.
+-- KEYS: the receipt; a pause and a bucket for each claim; the set of replicas, if this one is to be added.
+-- ARGV: the receipt's life in milliseconds; the claims; the replica's id, if it is to be added.
 --
--- Claims and verdicts are packed, because to print and parse their numbers costs more than the rest.
--- A verdict with a bad record has that key's place in KEYS, and what is wrong with it.
+-- Claims and results are packed, because to print and parse their numbers costs more than the rest.
+-- A result with a bad record has that key's place in KEYS, and what is wrong with it.
 local CLAIM, CLAIM_SIZE = '>ddddd', 40 -- rate, burst, cost, extra, longest wait
-local VERDICT = '>ddddHs'              -- units, level, pause, replicas, place, problem
+local RESULT = '>ddddHs'               -- units, level, pause, replicas, place, problem
 
 local REPLICA_LIFE_MS = 15000
 local YEAR = 366 * 86400e6
@@ -14,16 +14,16 @@ local YEAR = 366 * 86400e6
 local min, max = math.min, math.max
 local claims, replica = ARGV[2], ARGV[3]
 
-local replicas, roll_problem = 0, nil
+local replicas, set_problem = 0, nil
 if replica then
-  local roll = KEYS[#KEYS]
-  if type(redis.pcall('ZCARD', roll)) == 'number' then
-    call('ZADD', roll, now, replica)
-    call('ZREMRANGEBYSCORE', roll, '-inf', now - REPLICA_LIFE_MS * 1000)
-    call('PEXPIRE', roll, REPLICA_LIFE_MS)
-    replicas = call('ZCARD', roll)
+  local set = KEYS[#KEYS]
+  if type(redis.pcall('ZCARD', set)) == 'number' then
+    call('ZADD', set, now, replica)
+    call('ZREMRANGEBYSCORE', set, '-inf', now - REPLICA_LIFE_MS * 1000)
+    call('PEXPIRE', set, REPLICA_LIFE_MS)
+    replicas = call('ZCARD', set)
   else
-    roll_problem = 'is not a sorted set'
+    set_problem = 'is not a sorted set'
   end
 end
 
@@ -32,7 +32,7 @@ local pauses, changed = {}, {} -- by key
 for i = 1, #claims / CLAIM_SIZE do
   local rate, burst, cost, extra, max_wait = struct.unpack(CLAIM, claims, (i - 1) * CLAIM_SIZE + 1)
   local pause_key, bucket_key = KEYS[2 * i], KEYS[2 * i + 1]
-  local place, problem = #KEYS, roll_problem
+  local place, problem = #KEYS, set_problem
   local pause, level, units = pauses[pause_key], burst, 0
 
   if not problem and not pause then
@@ -59,7 +59,7 @@ for i = 1, #claims / CLAIM_SIZE do
     level = level - units
     changed[bucket_key] = { level, min((burst - level) / rate * 1e6, YEAR) }
   end
-  reply = reply .. struct.pack(VERDICT, units, level, pause or 0, replicas, problem and place or 0, problem or '')
+  reply = reply .. struct.pack(RESULT, units, level, pause or 0, replicas, problem and place or 0, problem or '')
 end
 
 -- A second run stops here. So does any run on a Redis that is full or read-only.

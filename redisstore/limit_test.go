@@ -256,14 +256,14 @@ func TestLimiterRidesOutAnOutage(t *testing.T) {
 	}
 }
 
-func FuzzParseVerdicts(f *testing.F) {
-	zeros := strings.Repeat("\x00", verdictHead-1)
+func FuzzParseResults(f *testing.F) {
+	zeros := strings.Repeat("\x00", resultHead-1)
 	for _, seed := range []string{"", "1", zeros + "\x00\x00", zeros + "\x02is corrupt\x00", zeros + "\x03\x00", zeros + "\x01no end"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, reply string) {
-		verdicts, ok := parseVerdicts(reply, []string{"a", "b"})
-		if ok && reply != "" && (len(reply) <= len(verdicts)*verdictHead || reply[len(reply)-1] != 0) {
+		results, ok := parseResults(reply, []string{"a", "b"})
+		if ok && reply != "" && (len(reply) <= len(results)*resultHead || reply[len(reply)-1] != 0) {
 			t.Errorf("accepted %q", reply)
 		}
 	})

@@ -111,7 +111,7 @@ func (s *scriptedShop) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case s.count(string(id), 1) > 1:
 	case fate == "declined":
 		w.WriteHeader(http.StatusPaymentRequired)
-	case fate == "doubtful":
+	case fate == "failed":
 		w.WriteHeader(http.StatusBadGateway)
 	case fate == "hanging":
 		s.hanging <- struct{}{}
@@ -141,7 +141,7 @@ func TestTheReleaseAndThisCodeShareOneRedis(t *testing.T) {
 	for writes, reads := range map[string]string{"old": "new", "new": "old"} {
 		t.Run(reads+" opens the records of "+writes, func(t *testing.T) {
 			writer, reader := start(t, writes), start(t, reads)
-			for _, fate := range []string{"answered", "declined", "doubtful"} {
+			for _, fate := range []string{"answered", "declined", "failed"} {
 				writer.ask("/order", fate+"-"+writes, "alice")
 			}
 			go writer.ask("/order", "hanging-"+writes, "alice")
@@ -150,7 +150,7 @@ func TestTheReleaseAndThisCodeShareOneRedis(t *testing.T) {
 			for fate, c := range map[string]struct {
 				answer   string
 				requests int
-			}{"answered": {"200 answered", 1}, "declined": {"200 declined", 2}, "doubtful": {unknown, 1}, "hanging": {unknown, 1}} {
+			}{"answered": {"200 answered", 1}, "declined": {"200 declined", 2}, "failed": {unknown, 1}, "hanging": {unknown, 1}} {
 				want(t, reader.ask("/order", fate+"-"+writes, "alice"), c.answer)
 				if got := shop.count(fate+"-"+writes, 0); got != c.requests {
 					t.Errorf("the %s order was sent %d times, want %d", fate, got, c.requests)

@@ -15,7 +15,7 @@ import (
 // twice. The outcome is unknown: look it up. The error also wraps that of the earlier attempt, if it had one.
 var ErrOwnConflict = errors.New("steady: the write may have run, and its retry may have conflicted with it")
 
-// mayBeOwnConflict reports whether resp, the answer to a repeat of req, may blame the earlier send.
+// mayBeOwnConflict reports whether resp, the answer to a repeat of req, may be a conflict with the earlier send.
 func mayBeOwnConflict(req *http.Request, resp *http.Response) bool {
 	switch {
 	case resp == nil, layer.IsRead(req), resp.Header.Get("Idempotent-Replayed") == "true":
@@ -27,11 +27,14 @@ func mayBeOwnConflict(req *http.Request, resp *http.Response) bool {
 	return resp.StatusCode == http.StatusPreconditionFailed
 }
 
-// conflictsWithDuplicate reports whether resp may blame an earlier call, which duplicate suppression let
-// this one repeat although it may have run.
-func conflictsWithDuplicate(resp *http.Response) bool {
-	return layer.Status(resp) >= http.StatusConflict && resp.Request != nil &&
-		layer.DoubtOf(resp.Request.Context()) != nil && mayBeOwnConflict(resp.Request, resp)
+// conflictsWithEarlierCall reports whether resp may be a conflict with a send that may have run and that
+// this RoundTrip did not make: a duplicate's, or one before a redirect.
+func conflictsWithEarlierCall(resp *http.Response) bool {
+	if layer.Status(resp) < http.StatusConflict || resp.Request == nil {
+		return false
+	}
+	req := resp.Request
+	return mayBeOwnConflict(req, resp) && (layer.UnknownOutcome(req.Context()) != nil || layer.FollowsWrite(req))
 }
 
 // asOwnConflict replaces a conflict with an error. earlier is the call's error so far, or nil.

@@ -59,7 +59,11 @@ func (r *race) run(delay time.Duration) (result, bool) {
 		transport.Emit(r.req, transport.Event{Kind: transport.EventHedge, Layer: "hedge", Reason: reason, Duration: delay})
 	}
 	guard.Hold(nil)
-	return result{kept.resp, kept.err, kept.plus(dropped.result)}, r.winner.Load() != nil
+	both := result{kept.resp, kept.err, kept.plus(dropped.result)}
+	if dropped.MayHaveRun && mayBeOwnConflict(r.req, kept.resp) {
+		return both.asOwnConflict(dropped.err), false
+	}
+	return both, r.winner.Load() != nil
 }
 
 func (r *race) sendBoth(delay time.Duration) {
@@ -106,7 +110,8 @@ func (r *race) sendSecond(ctx context.Context) {
 
 func (r *race) send(this, other *runner, req *http.Request) {
 	this.result = send(r.next, req)
-	switch good := isGood(this.result); {
+	// A conflict may be with the other copy, whose answer is then the true one.
+	switch good := isGood(this.result) && !mayBeOwnConflict(req, this.resp); {
 	case good && r.winner.CompareAndSwap(nil, this):
 		other.cancel()
 	case !good && this.resp != nil:

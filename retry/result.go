@@ -31,7 +31,7 @@ func (r result) then(later result, req *http.Request) result {
 	outcome := r.plus(later)
 	switch {
 	case r.MayHaveRun && layer.Status(r.resp) != http.StatusConflict && mayBeOwnConflict(req, later.resp):
-		// A 409 that was kept came before any doubt of this call's own.
+		// If r is itself a 409, it came before any attempt of this call that may have run.
 		r = later.asOwnConflict(r.err)
 	case later.ranked().Replaces(r.ranked(), req):
 		r = later
@@ -61,7 +61,7 @@ func (r result) discard() {
 }
 
 func (r result) deliver() (*http.Response, error) {
-	if conflictsWithDuplicate(r.resp) {
+	if conflictsWithEarlierCall(r.resp) {
 		r = r.asOwnConflict(nil)
 		r.MayHaveRun = true
 	}

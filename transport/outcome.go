@@ -12,14 +12,14 @@ import (
 type Outcome struct {
 	// Attempts counts the times that the call was tried. Local refusals are not counted.
 	Attempts int
-	// MayHaveRun is false only if there is proof that no attempt took effect. Doubt is sticky: if
-	// one attempt lost its reply and the next was answered with a 429, the call may have run.
+	// MayHaveRun is false only if there is proof that no attempt took effect. It covers every attempt: if
+	// one lost its reply and the next was answered with a 429, the call may have run.
 	MayHaveRun bool
 }
 
 // OutcomeOf returns the outcome of a call from what RoundTrip or [http.Client.Do] returned. Behind
 // an SDK, pass a nil response and the SDK's error. Where no layer left a record, it goes by the
-// status or error alone, and takes whatever is not proof as doubt.
+// status or error alone, and reports MayHaveRun unless that proves otherwise.
 func OutcomeOf(resp *http.Response, err error) Outcome {
 	if err != nil || resp == nil {
 		return outcomeOfError(err)
@@ -64,7 +64,7 @@ func provesNoEffect(status int) bool {
 }
 
 // followsWrite reports whether redirects have led to req from a write that may have run. A write is
-// redirected to a GET once it is done, and a repeatable one may have been retried in doubt.
+// redirected to a GET once it is done, and a repeatable one may have been retried after a lost reply.
 func followsWrite(req *http.Request) bool {
 	if req == nil {
 		return false

@@ -39,7 +39,7 @@ func TestADialErrorIsProofOnlyIfNothingCameBefore(t *testing.T) {
 
 	// net/http sends a keyed request again when a reused connection dies, and reports that dial's error.
 	if r := sendPost(t, rt, server.URL, "Idempotency-Key", "k"); r.Err == nil || !r.MayHaveRun || served.Load() != 2 {
-		t.Errorf("a request that was received: %+v, want doubt", r)
+		t.Errorf("a request that was received: %+v, want MayHaveRun", r)
 	}
 	if r := sendPost(t, rt, server.URL); r.Err == nil || r.MayHaveRun {
 		t.Errorf("a refused dial: %+v, want proof", r)
@@ -115,7 +115,7 @@ func TestOverHTTP2AWriteIsResentOnlyOnProof(t *testing.T) {
 			base.Protocols.SetUnencryptedHTTP2(true)
 			defer base.CloseIdleConnections()
 			if r := sendPost(t, Guard(base), url, c.header...); requests.Load() != c.requests || r.Status != c.status || r.MayHaveRun != c.mayHaveRun {
-				t.Errorf("%d requests, %+v; want %d, status %d, doubt %v", requests.Load(), r, c.requests, c.status, c.mayHaveRun)
+				t.Errorf("%d requests, %+v; want %d, status %d, MayHaveRun %v", requests.Load(), r, c.requests, c.status, c.mayHaveRun)
 			}
 		})
 	}

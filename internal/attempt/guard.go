@@ -14,7 +14,7 @@ import (
 	"github.com/steady/steady/transport"
 )
 
-// maxResends bounds the sends that follow a server's word that it had not begun.
+// maxResends bounds the sends that follow an HTTP/2 server's statement that it did not process the request.
 const maxResends = 2
 
 // Guard stops net/http from repeating a write on a guess. Over HTTP/2 it resends any request that has

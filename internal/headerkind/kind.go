@@ -89,7 +89,8 @@ func classOf(word string) class {
 		return secretWord
 	case "signature", "sign", "sig", "hmac", "dpop":
 		return signatureWord
-	case "account", "customer", "email", "merchant", "org", "organization", "partner", "project", "session", "subscription", "tenant", "user", "workspace":
+	case "account", "app", "cert", "client", "customer", "email", "host", "merchant", "org", "organization", "owner", "partner", "project",
+		"session", "subscription", "tenant", "user", "workspace":
 		return accountWord
 	case "idempotency", "idempotence", "idempotent":
 		return idempotencyWord

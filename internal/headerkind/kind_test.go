@@ -17,6 +17,7 @@ func TestOf(t *testing.T) {
 			Stripe-Version X-Amz-Content-Sha256`,
 		Signature: `X-Signature CB-ACCESS-SIGN X-Hub-Signature-256 X-Auth-Signature DPoP`,
 		Other: `X-Acme X-Tenant-Id X-Forwarded-User X-Agent-Id X-Cache-Key X-Request-Token X-CSRF-Token Sec-WebSocket-Key
+			X-Forwarded-Client-Cert X-Forwarded-Host X-Sdk-App-Id X-Request-Client-Id X-Job-Owner
 			X-Amz-Security-Token X-Max-Tokens - ` + strings.Repeat("x", 1000),
 	} {
 		for name := range strings.FieldsSeq(names) {

@@ -50,6 +50,11 @@ func (fs fields) get(path string) string {
 	return ""
 }
 
+// hasUnder reports whether any field's path begins with prefix.
+func (fs fields) hasUnder(prefix string) bool {
+	return slices.ContainsFunc(fs, func(f field) bool { return strings.HasPrefix(f.path, prefix) })
+}
+
 // Body returns the start of resp's body, inflated if need be, and leaves it to be read.
 func Body(resp *http.Response) []byte {
 	start, _ := respbody.Peek(resp)

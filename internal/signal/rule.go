@@ -21,7 +21,7 @@ type rule struct {
 }
 
 // condition holds if a header, or a field at one of the paths, has a value that matches. The paths are
-// exact, so that a request which an error quotes back is not taken for the server's own word.
+// exact, so that a request which an error quotes back is not taken for the server's own error.
 type condition struct {
 	header  string
 	paths   []string
@@ -76,9 +76,9 @@ func between(low, high float64) func(string) bool {
 	}
 }
 
-// nameLongQuota reports whether a field, at any depth, names the quota that was hit as a day's or a
+// namesLongQuota reports whether a field, at any depth, names the quota that was hit as a day's or a
 // month's: "quotaId":"RequestsPerDay", "policyName":"DAILY". A short wait beside such a name misleads.
-func (fs fields) nameLongQuota() bool {
+func (fs fields) namesLongQuota() bool {
 	return slices.ContainsFunc(fs, func(f field) bool {
 		return !strings.ContainsAny(f.value, " /") && containsAny(fold(f.value), "perday", "daily", "permonth", "monthly") &&
 			containsAny(f.key(), "quota", "limit", "policy", "reason", "code", "type", "error") &&
@@ -86,8 +86,8 @@ func (fs fields) nameLongQuota() bool {
 	})
 }
 
-// tellOfLongQuota reports whether a message speaks of a day's or a month's quota, and of no shorter one.
-func (fs fields) tellOfLongQuota() bool {
+// mentionsLongQuota reports whether a message speaks of a day's or a month's quota, and of no shorter one.
+func (fs fields) mentionsLongQuota() bool {
 	for text := range fs.messages {
 		if containsAny(text, "per day", "per-day", "daily limit", "daily quota", "monthly limit", "monthly quota") {
 			return !containsAny(text, "second", "minute", "hour")
@@ -96,8 +96,8 @@ func (fs fields) tellOfLongQuota() bool {
 	return false
 }
 
-// reportWork reports whether a failure counts what it changed before it stopped, as Elasticsearch's
-// updates by query do. A number as large as a Unix time is one.
-func (fs fields) reportWork() bool { return workDone.holds(&answer{fields: fs}) }
+// reportsWork reports whether a failure counts what it changed before it stopped, as Elasticsearch's
+// updates by query do. A number as large as a Unix time is taken for a timestamp, and not for a count.
+func (fs fields) reportsWork() bool { return workDone.holds(&answer{fields: fs}) }
 
 var workDone = at("updated deleted created", between(1, 1e9))

@@ -3,7 +3,6 @@ package signal
 import (
 	"bytes"
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -87,33 +86,29 @@ func (a *answer) embeddedStatus() Verdict {
 }
 
 func (a *answer) graphQLErrors() Verdict {
-	under := func(prefix string) bool {
-		return slices.ContainsFunc(a.fields, func(f field) bool { return strings.HasPrefix(f.path, prefix) })
-	}
-	// An error has a path if it arose in a field, after execution began. An earlier mutation may have run.
-	began := under("errors.path")
 	if a.match() != nil {
-		v := a.verdict()
-		if began {
-			v.Effect = MayHaveRun
-		}
-		return v
+		return a.verdict()
 	}
 	wait, _ := headerWait(a.header)
 	_, exhausted := quota.Exhausted(a.header)
-	if began || !under("errors.message") && !under("errors.type") || wait == 0 && !exhausted {
+	hasErrors := a.fields.hasUnder("errors.message") || a.fields.hasUnder("errors.type")
+	if !hasErrors || a.fields.executionBegan() || wait == 0 && !exhausted {
 		return Verdict{}
 	}
 	// Only the headers speak of a limit. The errors may be of a call that ran and took the last of the quota.
 	a.status = http.StatusTooManyRequests
 	v := a.verdict()
-	if v.Effect = MayHaveRun; a.fields.speakOfLimit() {
+	if v.Effect = MayHaveRun; a.fields.mentionsLimit() {
 		v.Effect = NotRun
 	}
 	return v
 }
 
-func (fs fields) speakOfLimit() bool {
+// executionBegan reports whether a GraphQL error has a path. Such an error arose in a field, so an earlier
+// mutation of the same request may have run.
+func (fs fields) executionBegan() bool { return fs.hasUnder("errors.path") }
+
+func (fs fields) mentionsLimit() bool {
 	for text := range fs.messages {
 		if containsAny(text, "rate limit", "rate-limit", "throttl", "too many requests", "too quickly") {
 			return true

@@ -11,7 +11,7 @@ func bodyMatters(status int) bool {
 	switch status {
 	case http.StatusBadRequest, http.StatusPaymentRequired, http.StatusForbidden, http.StatusRequestTimeout, http.StatusConflict,
 		http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity, http.StatusTooManyRequests, statusNoCapacity,
-		http.StatusServiceUnavailable:
+		http.StatusServiceUnavailable, statusOverBandwidth:
 		return true
 	}
 	return false
@@ -39,6 +39,17 @@ var vendors = []rule{
 	{
 		name: "DynamoDB, in progress", statuses: []int{400}, kind: Conflict, effect: MayHaveRun,
 		when: all(awsCode("TransactionInProgressException")),
+	},
+
+	// An earlier request with the same key and other parameters got through. A caller who was told that
+	// nothing had run would take a new key, and pay twice.
+	{
+		name: "a key that was used before", statuses: []int{400, 422}, kind: Final, effect: MayHaveRun,
+		when: all(at(errorCode+" errors.code", is("idempotency_error", "idempotency_key_reused", "IDEMPOTENCY_KEY_REUSED"))),
+	},
+	{
+		name: "AWS, a token that was used before", statuses: []int{400}, kind: Final, effect: MayHaveRun,
+		when: all(awsCode("IdempotentParameterMismatch", "IdempotentParameterMismatchException")),
 	},
 
 	// No wait will help.

@@ -20,6 +20,11 @@ var vendorAnswers = []sample{
 	{"Stripe and PayPal, in progress", 400, `{"error":{"code":"idempotency_key_in_use"}}`, nil, Verdict{Kind: Conflict, Effect: MayHaveRun}},
 	{"Stripe and PayPal, in progress", 422, `{"details":[{"issue":"PREVIOUS_REQUEST_IN_PROGRESS"}]}`, nil, Verdict{Kind: Conflict, Effect: MayHaveRun}},
 	{"DynamoDB, in progress", 400, `{"__type":"com.amazonaws.dynamodb.v20120810#TransactionInProgressException"}`, nil, Verdict{Kind: Conflict, Effect: MayHaveRun}},
+	{"a key that was used before", 400, `{"error":{"type":"idempotency_error"}}`, nil, Verdict{Effect: MayHaveRun}},
+	{"a key that was used before", 400, `{"errors":[{"code":"IDEMPOTENCY_KEY_REUSED"}]}`, nil, Verdict{Effect: MayHaveRun}},
+	{"a key that was used before", 422, `{"code":"idempotency_key_reused"}`, nil, Verdict{Effect: MayHaveRun}},
+	{"AWS, a token that was used before", 400, `<Response><Errors><Error><Code>IdempotentParameterMismatch</Code></Error></Errors></Response>`, nil, Verdict{Effect: MayHaveRun}},
+	{"", 400, `{"error":{"type":"invalid_request_error","param":"idempotency_key"}}`, nil, Verdict{}},
 
 	{"DashScope, passing", 429, `{"error":{"code":"insufficient_quota","message":"see https://help.test/error-code#token-limit"}}`, nil, Verdict{Kind: Throttled}},
 	{"OpenAI and Anthropic, no credit", 429, `{"error":{"code":"insufficient_quota"}}`, nil, Verdict{Kind: Spent}},
@@ -53,6 +58,7 @@ var vendorAnswers = []sample{
 	{"AWS", 400, `<ErrorResponse xmlns="x"><Error><Type>Sender</Type><Code>Throttling</Code></Error></ErrorResponse>`, nil, Verdict{Kind: Throttled}},
 	{"AWS", 503, `<?xml version="1.0" encoding="UTF-8"?><Error><Code>SlowDown</Code></Error>`, nil, Verdict{Kind: Throttled, Effect: NotRun}},
 	{"AWS", 503, `<Response><Errors><Error><Code>RequestLimitExceeded</Code></Error></Errors></Response>`, nil, Verdict{Kind: Throttled, Effect: NotRun}},
+	{"AWS", 509, `<Error><Code>BandwidthLimitExceeded</Code></Error>`, nil, Verdict{Kind: Throttled, Effect: NotRun}},
 	{"", 503, `<Error><Code>InternalError</Code><Key>SlowDown</Key></Error>`, nil, Verdict{Kind: Failed}},
 	{"", 503, `<html><Code>SlowDown</Code></html>`, nil, Verdict{Kind: Failed}},
 	{"Google", 403, `{"error":{"code":403,"errors":[{"domain":"usageLimits","reason":"userRateLimitExceeded"}]}}`, nil, Verdict{Kind: Throttled}},
@@ -144,6 +150,8 @@ var anyService = []sample{
 	{"GraphQL, a field's error", 200, `{"data":null,"errors":[{"message":"gone","path":["a"]}]}`, []string{"X-Ratelimit-Remaining", "0"}, Verdict{}},
 	{"GraphQL, told by headers and a message", 200, `{"errors":[{"message":"API rate limit exceeded"}]}`, []string{"Retry-After", "4"}, Verdict{Kind: Throttled, Wait: 4 * sec, Effect: NotRun}},
 	{"GraphQL, told by headers alone", 200, `{"errors":[{"message":"oops"}]}`, []string{"Retry-After", "4"}, Verdict{Kind: Throttled, Wait: 4 * sec, Effect: MayHaveRun}},
+	{"GraphQL, a 429 from a resolver", 429, `{"data":{"a":1},"errors":[{"path":["b"]}]}`, nil, Verdict{Kind: Throttled, Effect: MayHaveRun}},
+	{"a validator's path", 400, `{"errors":[{"path":"email","msg":"Invalid value"}]}`, nil, Verdict{}},
 	{"GraphQL, compressed", 200, gzipped(`{"errors":[{"type":"RATE_LIMIT"}]}`), []string{"Content-Encoding", "gzip"}, Verdict{Kind: Throttled, Effect: NotRun}},
 }
 

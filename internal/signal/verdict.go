@@ -35,7 +35,7 @@ const (
 	Conflict
 )
 
-// Advice is a server's own word on retrying.
+// Advice is what a header such as X-Should-Retry says.
 type Advice uint8
 
 // The kinds of advice.
@@ -76,12 +76,12 @@ func (v Verdict) IsRefusal() bool {
 	return v.Kind == Throttled || v.Kind == Spent || v.Kind == Oversized
 }
 
-// Read returns the verdict on resp: the one given to Overrule, or else what its status, headers and body
+// Read returns the verdict on resp: the one given to Override, or else what its status, headers and body
 // say. For the few answers whose body can change the verdict, it peeks at the body, which all layers do
 // only once between them. A healthy answer costs a look at its path, and no allocation.
 func Read(resp *http.Response) Verdict {
-	if anyOverruled.Load() {
-		if v, ok := overruled(resp); ok {
+	if anyOverride.Load() {
+		if v, ok := overrideOf(resp); ok {
 			return v
 		}
 	}
@@ -125,19 +125,19 @@ func (a *answer) verdict() Verdict {
 		if !stated && v.Wait == 0 && known != nil {
 			v.Wait = known.wait
 		}
-		if a.fields.nameLongQuota() || v.Wait == 0 && a.fields.tellOfLongQuota() {
+		if a.fields.namesLongQuota() || v.Wait == 0 && a.fields.mentionsLongQuota() {
 			v.Kind = Spent
 		}
 	} else if !stated && v.Kind != Final {
 		v.Wait = a.fields.wait(a.header)
 	}
-	return a.settle(v)
+	return a.complete(v)
 }
 
-// settle applies what holds for every kind.
-func (a *answer) settle(v Verdict) Verdict {
+// complete applies the rules that hold for every verdict, whether it came from the table or from the user.
+func (a *answer) complete(v Verdict) Verdict {
 	switch {
-	case a.fields.reportWork():
+	case a.fields.reportsWork(), v.IsRefusal() && a.fields.executionBegan():
 		v.Effect = MayHaveRun
 	case v.Effect == ByStatus && a.status/100 != 4 && (v.IsRefusal() || v.Kind == Overloaded):
 		v.Effect = NotRun
@@ -146,7 +146,7 @@ func (a *answer) settle(v Verdict) Verdict {
 	case v.Kind == Spent || v.Kind == Oversized:
 		v.Wait, v.Global, v.Local = 0, false, false
 	case (v.Kind == Throttled || v.Kind == Overloaded) && quota.IsCached(a.header):
-		// It tells of an earlier call, and perhaps of another client's.
+		// A cached refusal was meant for an earlier call, perhaps another client's, so it pauses nobody.
 		v.Kind, v.Global, v.Local, v.Wait = Declined, false, false, max(0, v.Wait-quota.Age(a.header))
 	}
 	return v
@@ -154,9 +154,10 @@ func (a *answer) settle(v Verdict) Verdict {
 
 // Statuses that net/http has no name for.
 const (
-	statusCalmDown   = 420
-	statusNoCapacity = 498
-	statusOverloaded = 529
+	statusCalmDown      = 420
+	statusNoCapacity    = 498
+	statusOverBandwidth = 509
+	statusOverloaded    = 529
 )
 
 func (a *answer) kindByStatus(waitStated bool) Kind {

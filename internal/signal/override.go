@@ -9,22 +9,22 @@ import (
 	"github.com/steady/steady/transport"
 )
 
-// anyOverruled spares the programs that never call Overrule a search of each answer's context.
-var anyOverruled atomic.Bool
+// anyOverride spares the programs that never call Override a search of each answer's context.
+var anyOverride atomic.Bool
 
-type rulingKey struct{}
+type overrideKey struct{}
 
-// ruling travels in the context of a response's request. It names its response and that request,
+// override travels in the context of a response's request. It names its response and that request,
 // because a layer may replace either one, and a later call may inherit the context.
-type ruling struct {
+type override struct {
 	Verdict
 	resp *http.Response
 	req  *http.Request
 }
 
-// Overrule makes v the result of every later Read of resp. Where v is silent on the wait or the effect,
-// the answer's own word stands, and so does its word that the request may have run.
-func Overrule(resp *http.Response, v Verdict) {
+// Override makes v the result of every later Read of resp. If v has no wait or no effect, those of the
+// answer are kept. An answer that says that the request may have run cannot be overridden on that point.
+func Override(resp *http.Response, v Verdict) {
 	own := Read(resp)
 	if v.Effect == ByStatus || own.Effect == MayHaveRun {
 		v.Effect = own.Effect
@@ -37,27 +37,27 @@ func Overrule(resp *http.Response, v Verdict) {
 		}
 	}
 	v.Wait = min(v.Wait, MaxWait)
-	attach(resp, a.settle(v))
+	attach(resp, a.complete(v))
 }
 
 func attach(resp *http.Response, v Verdict) {
-	anyOverruled.Store(true)
+	anyOverride.Store(true)
 	outcome := transport.OutcomeOf(resp, nil)
 	req := resp.Request
 	if req == nil {
 		req = new(http.Request)
 	}
-	r := &ruling{Verdict: v, resp: resp}
-	resp.Request = req.WithContext(context.WithValue(req.Context(), rulingKey{}, r))
+	r := &override{Verdict: v, resp: resp}
+	resp.Request = req.WithContext(context.WithValue(req.Context(), overrideKey{}, r))
 	_, _ = outcome.Record(resp, nil) //nolint:bodyclose // it returns resp
 	r.req = resp.Request
 }
 
-func overruled(resp *http.Response) (Verdict, bool) {
+func overrideOf(resp *http.Response) (Verdict, bool) {
 	if resp.Request == nil {
 		return Verdict{}, false
 	}
-	r, ok := resp.Request.Context().Value(rulingKey{}).(*ruling)
+	r, ok := resp.Request.Context().Value(overrideKey{}).(*override)
 	if !ok || r.resp != resp && r.req != resp.Request {
 		return Verdict{}, false
 	}
