@@ -25,14 +25,22 @@ import (
 // transport.NewBase. To use another library's wrapper as a layer, convert it to a
 // transport.MiddlewareFunc. Chain panics if a layer is nil.
 func Chain(base http.RoundTripper, layers ...transport.Middleware) http.RoundTripper {
-	if base == nil {
-		base = transport.NewBase()
-	}
 	if len(layers) == 0 {
-		return base
+		return orNewBase(base)
 	}
 	if i := slices.IndexFunc(layers, func(l transport.Middleware) bool { return l == nil }); i >= 0 {
 		panic(fmt.Errorf("steady.Chain: layer %d is nil", i))
 	}
-	return &outermost{layer.Over(admit.Chain(attempt.Guard(base), layers))}
+	return chain(base, nil, layers)
+}
+
+func chain(base http.RoundTripper, gate *layer.Gate, layers []transport.Middleware) *outermost {
+	return &outermost{layer.Over(admit.Chain(attempt.Guard(orNewBase(base)), gate, layers))}
+}
+
+func orNewBase(base http.RoundTripper) http.RoundTripper {
+	if base == nil {
+		return transport.NewBase()
+	}
+	return base
 }

@@ -105,8 +105,10 @@ func noNilRule(rules []reads.Rule) (errs []error) {
 // Stack is an [http.RoundTripper] made of layers. It is safe for concurrent use, and it learns as it
 // goes, so make one and share it.
 type Stack struct {
-	chain       layer.Inner
+	top         *gated
+	gate        *layer.Gate
 	layers      []transport.Middleware
+	observing   int // how many of the first layers hear of a call that a drain turns away
 	breaker     *breaker.Breaker
 	limiter     *limiter.Limiter
 	concurrency *limiter.Concurrency
@@ -117,7 +119,7 @@ type Stack struct {
 func New(cfg Config) *Stack {
 	check.Must(cfg.Validate())
 	cfg.Adaptive.ArrivalOrder = cfg.Adaptive.ArrivalOrder || cfg.ArrivalOrder
-	s := &Stack{breaker: breaker.New(cfg.Breaker), adaptive: limiter.NewAdaptive(cfg.Adaptive)}
+	s := &Stack{gate: new(layer.Gate), breaker: breaker.New(cfg.Breaker), adaptive: limiter.NewAdaptive(cfg.Adaptive)}
 	observers := cfg.Observers
 	if cfg.Logger != nil {
 		observers = append(slices.Clip(observers), observe.Zap(cfg.Logger))
@@ -125,6 +127,7 @@ func New(cfg Config) *Stack {
 	if len(observers) > 0 {
 		s.add(observe.New(observers...))
 	}
+	s.observing = len(s.layers)
 	s.addTimeout(transport.TimeoutConfig{Total: cfg.Timeout.Total})
 	for _, rule := range cfg.Reads {
 		s.add(rule)
@@ -160,7 +163,7 @@ func New(cfg Config) *Stack {
 	}
 	s.add(cfg.PerAttempt...)
 	s.addTimeout(transport.TimeoutConfig{Attempt: cfg.Timeout.Attempt, Idle: cfg.Timeout.Idle})
-	s.chain = layer.Over(Chain(cfg.Base, s.layers...))
+	s.top = s.over(cfg.Base)
 	return s
 }
 
@@ -174,11 +177,11 @@ func (s *Stack) addTimeout(cfg transport.TimeoutConfig) {
 
 // RoundTrip sends req through the layers.
 func (s *Stack) RoundTrip(req *http.Request) (*http.Response, error) {
-	return s.chain.Next.RoundTrip(req)
+	return s.top.RoundTrip(req)
 }
 
 // CloseIdleConnections reaches the base transport.
-func (s *Stack) CloseIdleConnections() { s.chain.CloseIdleConnections() }
+func (s *Stack) CloseIdleConnections() { s.top.CloseIdleConnections() }
 
 // Snapshot returns the live state of every layer that is a transport.Snapshotter, outermost first.
 func (s *Stack) Snapshot() []transport.State {
@@ -194,10 +197,12 @@ func (s *Stack) Snapshot() []transport.State {
 // Breaker returns the circuit-breaking layer.
 func (s *Stack) Breaker() *breaker.Breaker { return s.breaker }
 
-// Limiter returns the fixed-rate limiter, or nil if Config.Limiter was nil.
+// Limiter returns the fixed-rate limiter, or nil if Config.Limiter was nil. The methods of a nil
+// limiter do not panic: SetRate returns an error.
 func (s *Stack) Limiter() *limiter.Limiter { return s.limiter }
 
-// Concurrency returns the concurrency cap, or nil if Config.Concurrency was nil.
+// Concurrency returns the concurrency cap, or nil if Config.Concurrency was nil. The methods of a nil
+// cap do not panic: SetMaxInFlight returns an error.
 func (s *Stack) Concurrency() *limiter.Concurrency { return s.concurrency }
 
 // Adaptive returns the adaptive limiter.

@@ -18,7 +18,7 @@ func (s *Stack) Wrap(next http.RoundTripper) http.RoundTripper {
 	if w, ok := next.(*wrapped); ok && w.stack == s || next == http.RoundTripper(s) {
 		return next
 	}
-	return &wrapped{Inner: layer.Over(Chain(next, s.layers...)), stack: s, base: next}
+	return &wrapped{Inner: layer.Over(s.over(next)), stack: s, base: next}
 }
 
 // WrapClient returns a copy of client that sends through the stack and then through the client's own

@@ -110,6 +110,9 @@ func (c *call) lead(f *flight) (found decision) {
 			if err := c.wait(nil, min(max(time.Since(c.began)/4, minPoll), maxPoll)); err != nil {
 				return decision{err: err}
 			}
+			if c.gate.Closed() { // the call that it waits for is another process's
+				return finding{err: fmt.Errorf("%w: %w", layer.ErrDraining, ErrInProgress)}
+			}
 		}
 	}
 }

@@ -27,6 +27,7 @@ type call struct {
 	// same key again. Any other header is no help: stripe-go gives each replica a different random key.
 	byOwnKey bool
 
+	gate    *layer.Gate
 	store   Store
 	began   time.Time
 	mayWait time.Duration

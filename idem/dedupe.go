@@ -77,6 +77,7 @@ func (d *deduping) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.gate = d.Gate
 	found := c.await()
 	switch {
 	case found.lease != nil:

@@ -1,6 +1,7 @@
 package limiter
 
 import (
+	"errors"
 	"net/http"
 	"sync"
 	"time"
@@ -8,6 +9,7 @@ import (
 	"github.com/steady/steady/internal/admit"
 	"github.com/steady/steady/internal/check"
 	"github.com/steady/steady/internal/keyed"
+	"github.com/steady/steady/internal/layer"
 	"github.com/steady/steady/transport"
 )
 
@@ -51,7 +53,7 @@ func checkMaxInFlight(n int) error { return check.Field("MaxInFlight", n, n > 0,
 
 // Concurrency caps the calls in flight for each key. A call holds its slot until it fails, its
 // response body ends or is closed, or its context ends. Transports wrapped by one Concurrency share
-// its slots.
+// its slots. A nil Concurrency, which a stack without one returns, caps nothing.
 type Concurrency struct {
 	pools       groups[slotPool]
 	maxInFlight int // guarded by the lock
@@ -70,11 +72,19 @@ func NewConcurrency(cfg ConcurrencyConfig) *Concurrency {
 }
 
 // Wrap returns a transport that sends through next when a slot is free.
-func (c *Concurrency) Wrap(next http.RoundTripper) http.RoundTripper { return c.pools.Wrap(next) }
+func (c *Concurrency) Wrap(next http.RoundTripper) http.RoundTripper {
+	if c == nil {
+		return layer.Over(next).Next
+	}
+	return c.pools.Wrap(next)
+}
 
 // SetMaxInFlight changes the cap, also for the calls that are waiting. Calls in flight go on. If n is
 // bad, nothing changes.
 func (c *Concurrency) SetMaxInFlight(n int) error {
+	if c == nil {
+		return errors.New("limiter.SetMaxInFlight: there is no cap; give the stack one with Config.Concurrency")
+	}
 	if err := check.Config("limiter.SetMaxInFlight", checkMaxInFlight(n)); err != nil {
 		return err
 	}
@@ -86,7 +96,12 @@ func (c *Concurrency) SetMaxInFlight(n int) error {
 }
 
 // Snapshot returns the state of each key's slots, in order of key.
-func (c *Concurrency) Snapshot() []transport.State { return c.pools.snapshot((*slotPool).state) }
+func (c *Concurrency) Snapshot() []transport.State {
+	if c == nil {
+		return nil
+	}
+	return c.pools.snapshot((*slotPool).state)
+}
 
 // slotClaim is one attempt at a Concurrency. It is its own constraint, since it must know whether it has slots.
 type slotClaim struct {

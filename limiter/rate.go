@@ -1,6 +1,8 @@
 package limiter
 
 import (
+	"cmp"
+	"errors"
 	"net/http"
 	"sync"
 	"time"
@@ -9,6 +11,7 @@ import (
 	"github.com/steady/steady/internal/bucket"
 	"github.com/steady/steady/internal/check"
 	"github.com/steady/steady/internal/keyed"
+	"github.com/steady/steady/internal/layer"
 	"github.com/steady/steady/transport"
 )
 
@@ -16,6 +19,7 @@ const rateLayer = "limiter"
 
 // Limiter holds calls to a configured rate, with a token bucket for each key: in any span of time, a
 // key's calls cost at most rate × time + burst. Transports wrapped by one Limiter share its buckets.
+// A nil Limiter, which a stack without one returns, limits nothing.
 type Limiter struct {
 	buckets groups[rateBucket]
 	size    bucketSize // guarded by the lock
@@ -39,29 +43,69 @@ func New(cfg Config) *Limiter {
 }
 
 // Wrap returns a transport that sends through next, at the Limiter's rate.
-func (l *Limiter) Wrap(next http.RoundTripper) http.RoundTripper { return l.buckets.Wrap(next) }
+func (l *Limiter) Wrap(next http.RoundTripper) http.RoundTripper {
+	if l == nil {
+		return layer.Over(next).Next
+	}
+	return l.buckets.Wrap(next)
+}
 
 // SetRate replaces Config.Rate and Config.Burst, also for the calls that are waiting: those that can
-// no longer be served in time are refused at once. A key that has a rate from Config.KeyRate keeps
-// it. If a value is bad, nothing changes.
+// no longer be served in time are refused at once. Config.KeyRate is asked again about each key,
+// and one to which it gives a rate has that rate. If a value is bad, nothing changes.
 func (l *Limiter) SetRate(rate, burst float64) error {
+	if l == nil {
+		return errors.New("limiter.SetRate: there is no limiter; give the stack one with Config.Limiter, whose Rate may be Unlimited")
+	}
 	if err := checkSize("limiter.SetRate", rate, burst); err != nil {
 		return err
 	}
 	l.buckets.Lock()
 	l.size = sizeOf(rate, burst)
 	l.buckets.Unlock()
-	l.buckets.each(func(b *rateBucket) {
-		if !b.ownRate {
-			b.resize(l.size)
-		}
-	})
+	for _, entry := range l.buckets.states.Entries() {
+		l.refresh(entry.Key.Name, &entry.Value)
+	}
 	return nil
+}
+
+// refresh gives a bucket the size that a new call would give it, without waiting for one.
+func (l *Limiter) refresh(key string, b *rateBucket) {
+	var own bucketSize
+	asked := l.keyRate != nil && !keyed.MayBeShortened(key)
+	if asked {
+		var err error
+		own, err = l.ownSize(key)
+		asked = err == nil
+	}
+	l.buckets.Lock()
+	defer l.buckets.Unlock()
+	if asked {
+		b.ownRate = own != bucketSize{}
+	}
+	if asked || !b.ownRate {
+		b.resize(cmp.Or(own, l.size))
+	}
+}
+
+// ownSize asks KeyRate, outside the lock. It is zero for a key that has the limiter's size.
+func (l *Limiter) ownSize(key string) (bucketSize, error) {
+	rate, burst := l.keyRate(key)
+	if rate == 0 {
+		return bucketSize{}, nil
+	}
+	if err := checkSize("KeyRate", rate, burst); err != nil {
+		return bucketSize{}, err
+	}
+	return sizeOf(rate, burst), nil
 }
 
 // Snapshot returns the state of each bucket, in order of key. With a Store, that is the fleet's
 // bucket as last seen, and after the buckets come the pauses in force.
 func (l *Limiter) Snapshot() []transport.State {
+	if l == nil {
+		return nil
+	}
 	states := l.buckets.snapshot((*rateBucket).state)
 	if l.fleet != nil {
 		return l.fleet.describe(states)
@@ -85,11 +129,8 @@ func (l *Limiter) claim(call *admit.Call) (admit.Claim, error) {
 	}
 	c := rateClaim{member: m, limiter: l}
 	if l.keyRate != nil {
-		if rate, burst := l.keyRate(m.key); rate != 0 {
-			if err := checkSize("KeyRate", rate, burst); err != nil {
-				return nil, l.buckets.refusal(m.key, 0, err)
-			}
-			c.ownSize = sizeOf(rate, burst)
+		if c.ownSize, err = l.ownSize(m.key); err != nil {
+			return nil, l.buckets.refusal(m.key, 0, err)
 		}
 	}
 	if l.fleet != nil {

@@ -69,7 +69,7 @@ func (t *retryTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 // run makes the attempts of a call. With a cut, req asks for the rest of a download, and the cut
 // stands for its first attempt.
 func (t *retryTransport) run(req *http.Request, cut *interruption) (*http.Response, error) {
-	c := call{Config: &t.cfg, req: layer.TrackWaits(req), host: &t.overflow, defaultBudget: t.defaultBudget}
+	c := call{Config: &t.cfg, req: layer.TrackWaits(req), host: &t.overflow, gate: t.Gate, defaultBudget: t.defaultBudget}
 	if entry := t.hosts.Acquire(hostKey(req)); entry != nil {
 		defer entry.Release()
 		c.host = entry.Value
@@ -114,7 +114,9 @@ func (t *retryTransport) run(req *http.Request, cut *interruption) (*http.Respon
 		if latest = send(t.Next, req); latest.isLocal() {
 			c.refund()
 		}
-		best = best.then(latest, req)
+		if best = best.then(latest, req); latest.isDrained() {
+			return guard.Pass(best.failed(latest.err).deliver())
+		}
 	}
 }
 
@@ -137,6 +139,7 @@ type call struct {
 	*Config
 	req           *http.Request
 	host          *host
+	gate          *layer.Gate
 	replay        reqbody.Replay
 	retries       int
 	defaultBudget bool
@@ -158,10 +161,10 @@ func (c *call) backOff(failed result) (bool, error) {
 	if failed.resp != nil {
 		respbody.Detach(failed.resp)
 	}
-	select {
-	case <-timer.C:
+	if c.gate.Sleep(ctx, timer) {
 		layer.Waited(ctx, wait)
-	case <-ctx.Done():
+	} else if ctx.Err() == nil {
+		return false, c.drained(failed)
 	}
 	return true, layer.Cause(ctx)
 }
@@ -177,6 +180,8 @@ func (c *call) plan(failed result, asleep int64) (wait time.Duration, objection 
 		return 0, reasonAttempts
 	case !c.replay.Possible():
 		return 0, reasonBody
+	case c.gate.Closed():
+		return 0, reasonDraining
 	}
 	room := layer.MayWait(ctx, c.MaxWait)
 	if deadline, ok := ctx.Deadline(); ok {

@@ -88,7 +88,7 @@ func (s *shelf) put(units float64) {
 
 var server = transport.RoundTripperFunc(kit.Answer(http.StatusOK, "ok"))
 
-func chain(layers ...transport.Middleware) http.RoundTripper { return Chain(server, layers) }
+func chain(layers ...transport.Middleware) http.RoundTripper { return Chain(server, nil, layers) }
 
 var foreign = transport.MiddlewareFunc(func(next http.RoundTripper) http.RoundTripper { return transport.RoundTripperFunc(next.RoundTrip) })
 

@@ -77,6 +77,9 @@ func (c *Call) claim() error {
 }
 
 func (c *Call) await() (err error) {
+	if c.point.Gate.Closed() {
+		return layer.Drained()
+	}
 	lock := c.point.layers[0]
 	s := lock.own.lock()
 	if c.needs, err = c.collect(c.needs); err != nil || len(c.needs) == 0 {
@@ -155,6 +158,8 @@ func (c *Call) waitInLine(lock *Layer) (w *waiter, slept bool) {
 		join(lock, r.lock)
 	}
 	w = newWaiter(c)
+	c.point.Gate.Watch(w.wake)
+	defer c.point.Gate.Unwatch(w.wake)
 	lock.Lock()
 	defer lock.Unlock()
 	w.arrived = time.Now()
@@ -197,7 +202,7 @@ func (c *Call) finish() {
 		_ = c.Req.Body.Close()
 	}
 	lock := c.point.layers[0]
-	if c.answered && len(c.holding) > 0 && !hasNoBody(c.Req, c.Resp) {
+	if c.answered && len(c.holding) > 0 && !HasNoBody(c.Req, c.Resp) {
 		endWithBody(c.Req, c.Resp, lock, slices.Clone(c.holding))
 	} else {
 		c.claims = append(c.claims, c.holding...)

@@ -12,7 +12,8 @@ import (
 
 // Chain wraps base in the layers, the first outermost. Seeing them all, it can tell each admission point
 // whether anything beneath may make an attempt wait. Where nothing can, attempts need no relay.
-func Chain(base http.RoundTripper, layers []transport.Middleware) http.RoundTripper {
+// Each layer gets the gate, which may be nil.
+func Chain(base http.RoundTripper, gate *layer.Gate, layers []transport.Middleware) http.RoundTripper {
 	_, isStack := base.(transport.Snapshotter)
 	_, isRouter := base.(*transport.Router)
 	baseMayWait := isStack || isRouter || layer.IsOurs(base)
@@ -20,8 +21,9 @@ func Chain(base http.RoundTripper, layers []transport.Middleware) http.RoundTrip
 
 	rt, reporter := base, &sendReporter{Inner: layer.Over(base)}
 	if !baseMayWait {
-		rt = reporter
+		rt, reporter.Gate = reporter, gate
 	}
+	rt = gate.Onto(rt)
 	for _, l := range slices.Backward(layers) {
 		inner, _ := rt.(*point)
 		rt = l.Wrap(rt)
@@ -33,6 +35,7 @@ func Chain(base http.RoundTripper, layers []transport.Middleware) http.RoundTrip
 			p.relays, p.reportsSends = mayWait, !baseMayWait
 			reporter.wanted = reporter.wanted || mayWait
 		}
+		rt = gate.Onto(rt)
 	}
 	return rt
 }
@@ -45,6 +48,9 @@ type sendReporter struct {
 }
 
 func (s *sendReporter) RoundTrip(req *http.Request) (*http.Response, error) {
+	if s.Gate.Closed() {
+		return layer.Refuse(req, layer.Drained())
+	}
 	if s.wanted {
 		ctx := req.Context()
 		callctx.AdmissionOf(ctx).HeldUntil(time.Now())

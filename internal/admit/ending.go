@@ -21,8 +21,8 @@ func endClaims(lock *Layer, claims []Claim) {
 	s.unlock()
 }
 
-// hasNoBody also knows the answers that only HTTP/1 marks with NoBody, which callers often leave unclosed.
-func hasNoBody(req *http.Request, resp *http.Response) bool {
+// HasNoBody also knows the answers that only HTTP/1 marks with NoBody, which callers often leave unclosed.
+func HasNoBody(req *http.Request, resp *http.Response) bool {
 	return resp.Body == nil || resp.Body == http.NoBody || resp.ProtoMajor >= 2 && (resp.ContentLength == 0 || req.Method == http.MethodHead)
 }
 

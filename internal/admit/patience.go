@@ -57,13 +57,15 @@ func (w *waiter) untilUseless(now time.Time) time.Duration {
 	return w.deadline.Sub(now) - max(w.call.reserve(w.deadline.Sub(w.arrived)), minReserve)
 }
 
-func maxWaitOf(l *Layer) time.Duration { return max(0, cmp.Or(l.MaxWait, layer.DefaultMaxWait)) }
+func (w *waiter) maxWaitOf(l *Layer) time.Duration {
+	return max(0, cmp.Or(l.MaxWait, w.call.point.Gate.MaxWait(), layer.DefaultMaxWait))
+}
 
 // longestWait is how long the attempt could wait in l, counted from its arrival.
 func (w *waiter) longestWait(l *Layer, now time.Time) time.Duration {
 	allowed := w.allowance
 	if !w.hasAllowance {
-		allowed = maxWaitOf(l)
+		allowed = w.maxWaitOf(l)
 	}
 	waited := now.Sub(w.arrived)
 	return min(allowed-waited, w.untilUseless(now)) + waited
@@ -72,6 +74,8 @@ func (w *waiter) longestWait(l *Layer, now time.Time) time.Duration {
 // pastSending returns an error if the attempt must not be sent, even though there may be room.
 func (w *waiter) pastSending(now time.Time) error {
 	switch ended := w.ctx.Err() != nil; {
+	case !ended && w.call.point.Gate.Closed():
+		return layer.Drained()
 	case ended && (w.deadline.IsZero() || now.Before(w.deadline)):
 		return layer.Cause(w.ctx)
 	case ended, now.After(w.arrived) && !w.isNew && w.untilUseless(now) <= 0:
@@ -95,7 +99,7 @@ func (w *waiter) patienceLeft(now time.Time, ahead []float64) (patience time.Dur
 		}
 		left := w.allowance - now.Sub(w.arrived)
 		if !w.hasAllowance {
-			left = maxWaitOf(n.Queue.Layer) - (w.class.timeIn(i, now) - n.offset)
+			left = w.maxWaitOf(n.Queue.Layer) - (w.class.timeIn(i, now) - n.offset)
 		}
 		if f.Unknown && left <= 0 {
 			left += fetchGrace

@@ -35,3 +35,6 @@ func Shorten(s string) string {
 	sum := sha256.Sum256([]byte(s))
 	return strings.ToValidUTF8(s[:64], "") + "…" + hex.EncodeToString(sum[:16])
 }
+
+// MayBeShortened reports whether s has the form of what Shorten makes of a longer string.
+func MayBeShortened(s string) bool { return strings.Contains(s, "…") }

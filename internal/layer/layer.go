@@ -9,17 +9,22 @@ import (
 
 // Inner is embedded in a layer's RoundTripper. It holds the transport beneath, and forwards
 // CloseIdleConnections to it.
-type Inner struct{ Next http.RoundTripper }
+type Inner struct {
+	Next http.RoundTripper
+	// Gate is that of the stack which the transport is part of, or nil.
+	Gate *Gate
+}
 
 // Over returns the Inner for next. Nil means transport.NewBase.
 func Over(next http.RoundTripper) Inner {
 	if next == nil {
 		next = transport.NewBase()
 	}
+	gate := gateOf(next)
 	if !IsOurs(next) {
-		next = &edge{Inner{next}}
+		next = &edge{Inner{next, gate}}
 	}
-	return Inner{next}
+	return Inner{next, gate}
 }
 
 // IsOurs reports whether rt is the RoundTripper of one of steady's layers.
@@ -29,6 +34,8 @@ func IsOurs(rt http.RoundTripper) bool {
 }
 
 func (Inner) isLayer() {}
+
+func (i Inner) gate() *Gate { return i.Gate }
 
 // CloseIdleConnections reaches the transport beneath.
 func (i Inner) CloseIdleConnections() { (&http.Client{Transport: i.Next}).CloseIdleConnections() }
