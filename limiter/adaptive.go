@@ -9,9 +9,6 @@ import (
 	"github.com/steady/steady/internal/check"
 	"github.com/steady/steady/internal/keyed"
 	"github.com/steady/steady/internal/layer"
-	"github.com/steady/steady/internal/learn"
-	"github.com/steady/steady/internal/quota"
-	"github.com/steady/steady/internal/signal"
 	"github.com/steady/steady/transport"
 )
 
@@ -19,7 +16,7 @@ const adaptiveLayer = "adaptive"
 
 // Adaptive learns a server's quota from its answers, and queues calls so that they pass. It keeps
 // what it learns for each host, credential and [transport.WithScope]. Until a server signals a limit
-// it keeps nothing, and nobody waits. Transports wrapped by one Adaptive share what it has learned.
+// nobody waits. Transports wrapped by one Adaptive share what it has learned.
 type Adaptive struct {
 	cfg      AdaptiveConfig
 	layer    admit.Layer // its lock guards the accounts
@@ -27,6 +24,7 @@ type Adaptive struct {
 	caps     *caps
 	// signalled spares calls the hashing of their credentials until some server has stated a limit.
 	signalled atomic.Bool
+	passed    history
 }
 
 // NewAdaptive returns an Adaptive. It panics with the error of [AdaptiveConfig.Validate].
@@ -60,36 +58,4 @@ func (a *Adaptive) Snapshot() []transport.State {
 
 func accountKey(req *http.Request) keyed.Key {
 	return keyed.Key{Name: transport.ByHost(req), Scope: transport.Scope(req.Context()), Credential: keyed.Credential(req)}
-}
-
-// answer is what a response says of the quota.
-type answer struct {
-	learn.Answer
-	global bool // the pause covers every endpoint
-	local  bool // it covers no other quota
-}
-
-func (a *Adaptive) listen(resp *http.Response, room []quota.Reading) answer {
-	v := signal.Read(resp)
-	heard := answer{global: v.Global || v.Kind == signal.Overloaded}
-	if v.Kind == signal.Spent || v.Kind == signal.Oversized {
-		return heard // no wait would clear it, so it holds nobody back
-	}
-	heard.Readings = appendReadings(room, resp.Header, a.cfg.Dialects)
-	heard.Passed, heard.Refused = tookOn(resp.StatusCode, v.Kind), v.Kind == signal.Throttled
-	heard.local = v.Local
-	if heard.Refused || v.Kind == signal.Overloaded {
-		heard.Pause = v.Wait
-	}
-	return heard
-}
-
-// tookOn reports whether the call got past the server's limits. One that found nothing did. One whose
-// credentials were turned down may not have reached them.
-func tookOn(status int, kind signal.Kind) bool {
-	switch status {
-	case http.StatusUnauthorized, http.StatusForbidden, http.StatusProxyAuthRequired:
-		return false
-	}
-	return status < http.StatusInternalServerError && (kind == signal.Final || kind == signal.Conflict)
 }

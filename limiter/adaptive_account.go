@@ -1,119 +1,132 @@
 package limiter
 
 import (
-	"maps"
+	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
-	"github.com/steady/steady/internal/endpoint"
+	"github.com/steady/steady/internal/admit"
 	"github.com/steady/steady/internal/keyed"
 	"github.com/steady/steady/internal/learn"
 	"github.com/steady/steady/transport"
 )
 
-// maxTracks bounds the separate quotas of one account. Any more share the first track.
-const maxTracks = 64
-
-// account is the quotas of one host, credential and scope.
+// account is what is known of one host, credential and scope. The layer's lock guards it.
 type account struct {
-	adaptive *Adaptive
-	shared   *track
+	layer *admit.Layer
+	key   string
+	lanes int // that have had a key made
 
-	scopes      learn.Scopes
-	others      map[learn.Group]*track
-	pausedUntil time.Time // for the tracks that are made later
+	global    *lane // for a pause that covers every endpoint; nil until there has been one
+	quotas    statedQuotas
+	throttles map[family]*throttleLane
 }
 
 func (a *Adaptive) newAccount(key keyed.Key) *account {
-	return &account{adaptive: a, shared: newTrack(&a.layer, key.String())}
+	return &account{layer: &a.layer, key: key.String()}
 }
 
-func (c *account) trackOf(e endpoint.ID) *track {
-	return c.track(c.scopes.GroupOf(e))
+// lane is the queue before one learned limit, and the server's pause for it.
+type lane struct {
+	admit.Queue
+	pause learn.Pause
+
+	announced learn.View // as the last EventQuota gave it
+	checked   time.Time
 }
 
-func (c *account) track(group learn.Group) *track {
-	if group == (learn.Group{}) {
-		return c.shared
-	}
-	if t := c.others[group]; t != nil {
-		return t
-	}
-	now := time.Now()
-	if len(c.others) >= maxTracks {
-		maps.DeleteFunc(c.others, func(_ learn.Group, t *track) bool { return t.idle(now) })
-	}
-	if len(c.others) >= maxTracks {
-		return c.shared
-	}
-	t := newTrack(&c.adaptive.layer, c.shared.Key+group.String())
-	if left := c.pausedUntil.Sub(now); left > 0 {
-		t.pause(now, left, false)
-	}
-	if c.others == nil {
-		c.others = map[learn.Group]*track{}
-	}
-	c.others[group] = t
-	return t
-}
-
-// hear takes an answer to the track of the quota that it is about.
-func (c *account) hear(call *pacedCall, heard *answer) (events []transport.Event) {
-	heard.At = time.Now()
-	group := c.scopes.Place(call.endpoint, &heard.Answer, func() bool { return c.shared.differs(call, heard) })
-	t := c.track(group)
-
-	// The pause comes first, since observing wakes the queue.
-	if heard.Pause > 0 && (heard.global || !t.isStray(heard)) && c.pause(t, group, heard) {
-		events = append(events, transport.Event{
-			Kind: transport.EventPause, Layer: adaptiveLayer, Key: t.Key, Duration: min(heard.Pause, learn.LongestPause),
-		})
-	}
-	if t.observe(call, heard, c.adaptive.cfg.RequestsOnly) && t == c.shared {
-		c.scopes.Burst()
-	}
-	if event, changed := t.change(heard.At); changed {
-		events = append(events, event)
-	}
-	return events
-}
-
-// pause holds back t, and every other track that is not known to be free of the same limit.
-func (c *account) pause(t *track, group learn.Group, heard *answer) (news bool) {
-	explained := heard.Refused && heard.Explained()
-	news = t.pause(heard.At, heard.Pause, heard.Refused)
-	if !heard.global && (explained || heard.local || group.ShownApart()) {
-		return news
-	}
-	if until := heard.At.Add(min(heard.Pause, learn.LongestPause)); heard.global && until.After(c.pausedUntil) {
-		c.pausedUntil = until
-	}
-	if t != c.shared {
-		c.shared.pause(heard.At, heard.Pause, false)
-	}
-	for g, other := range c.others {
-		if other != t && (heard.global || !g.ShownApart()) {
-			other.pause(heard.At, heard.Pause, false)
+// newLane gives a lane a key that holds no path. The first that has no name gets the account's own.
+func (c *account) newLane(name string) lane {
+	if name == "" {
+		if c.lanes++; c.lanes > 1 {
+			name = "/endpoint-" + strconv.Itoa(c.lanes-1)
 		}
 	}
-	return news
+	return lane{Queue: admit.Queue{Layer: c.layer, Key: c.key + name}}
 }
 
-func (c *account) tracks() []*track {
-	return slices.AppendSeq([]*track{c.shared}, maps.Values(c.others))
+// hold pauses the lane, and appends an event if that is news.
+func (l *lane) hold(events []transport.Event, now time.Time, d time.Duration) []transport.Event {
+	if !l.pause.Extend(now, d) {
+		return events
+	}
+	if d > time.Second { // shorter pauses come too often to visit every waiter for each
+		l.Review()
+	}
+	return append(events, transport.Event{Kind: transport.EventPause, Layer: adaptiveLayer, Key: l.Key, Duration: min(d, learn.LongestPause)})
+}
+
+// announce appends an event if the source has changed, or the rate by a fifth. It looks once a second.
+func (l *lane) announce(events []transport.Event, now time.Time, view func(time.Time) learn.View) []transport.Event {
+	if now.Sub(l.checked) < time.Second {
+		return events
+	}
+	v, old := view(now), l.announced
+	if v.Source != "" {
+		l.checked = now
+	}
+	if v.Source == old.Source && v.Cap == old.Cap && math.Abs(v.Rate-old.Rate) <= old.Rate/5 {
+		return events
+	}
+	l.announced, l.checked = v, now
+	return append(events, transport.Event{
+		Kind: transport.EventQuota, Layer: adaptiveLayer, Key: l.Key, Reason: v.Source,
+		Rate: v.Rate, MaxInFlight: v.Cap, Remaining: v.Remaining, Queued: l.Len(),
+	})
+}
+
+func (l *lane) idle(now time.Time) bool { return !l.InUse() && l.pause.Left(now) == 0 }
+
+// A lane alone is the constraint of its pause.
+
+func (l *lane) Wait(now time.Time, _ float64, _ bool) (time.Duration, error) {
+	return l.pause.Left(now), nil
+}
+func (l *lane) Charge(time.Time, float64, bool) {}
+func (l *lane) Refund(time.Time, float64)       {}
+func (l *lane) Forecast(now time.Time, _, _ float64) admit.Forecast {
+	return admit.Forecast{Certain: l.pause.Left(now), Likely: l.pause.Stated(now)}
+}
+
+func (c *account) holdAll(events []transport.Event, now time.Time, d time.Duration) []transport.Event {
+	if c.global == nil {
+		l := c.newLane("/all")
+		c.global = &l
+	}
+	return c.global.hold(events, now, d)
 }
 
 func (c *account) idle() bool {
 	now := time.Now()
-	return !slices.ContainsFunc(c.tracks(), func(t *track) bool { return !t.idle(now) })
+	for _, t := range c.throttles {
+		if !t.idle(now) {
+			return false
+		}
+	}
+	return (c.global == nil || c.global.idle(now)) && !slices.ContainsFunc(c.quotas.lanes, func(q *quotaLane) bool { return !q.idle(now) })
 }
 
 func (c *account) appendStates(states []transport.State, host string) []transport.State {
-	tracks := c.tracks()
-	slices.SortFunc(tracks, func(a, b *track) int { return strings.Compare(a.Key, b.Key) })
-	for _, t := range tracks {
-		states = append(states, t.state(host))
+	now, first := time.Now(), len(states)
+	add := func(l *lane, v learn.View, inFlight int) {
+		states = append(states, transport.State{
+			Layer: adaptiveLayer, Key: l.Key, Host: host, Rate: v.Rate, Source: v.Source, Remaining: v.Remaining,
+			InFlight: inFlight, MaxInFlight: v.Cap, Queued: l.Len(), MaxQueue: c.layer.Capacity(), RetryAfter: l.pause.Left(now),
+		})
 	}
+	if c.global != nil && !c.global.idle(now) {
+		add(c.global, learn.View{Remaining: -1}, 0)
+	}
+	for _, q := range c.quotas.lanes {
+		add(&q.lane, q.View(now), q.inFlight)
+	}
+	for _, t := range c.throttles {
+		if v := t.View(now); t.refused || v.Source != "" || !t.lane.idle(now) { // a fault alone is the breaker's to show
+			add(&t.lane, v, t.InFlight())
+		}
+	}
+	slices.SortFunc(states[first:], func(a, b transport.State) int { return strings.Compare(a.Key, b.Key) })
 	return states
 }

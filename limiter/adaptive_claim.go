@@ -2,40 +2,48 @@ package limiter
 
 import (
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/steady/steady/internal/admit"
 	"github.com/steady/steady/internal/endpoint"
 	"github.com/steady/steady/internal/keyed"
+	"github.com/steady/steady/internal/layer"
 	"github.com/steady/steady/internal/learn"
 	"github.com/steady/steady/internal/quota"
 	"github.com/steady/steady/internal/signal"
 	"github.com/steady/steady/transport"
 )
 
-// pacedCall is an attempt from its arrival to its answer. It is its own constraint, so that it has its ticket
-// from the moment of sending.
-type pacedCall struct {
+// attemptClaim is an attempt from its arrival to its end. It can need three things of its account: the end of a
+// global pause, room in a stated quota, and room in a limit that was learned from refusals.
+type attemptClaim struct {
 	adaptive *Adaptive
 	call     *admit.Call
 	account  *keyed.Entry[*account] // nil until its server has signalled a limit
-	endpoint endpoint.ID
-	queuesAt *track
-	track    *track // that admitted it; nil if none did, or once that has been told of its end
-	ticket   learn.Ticket
+	attemptState
 }
 
-var pacedCalls = sync.Pool{New: func() any { return new(pacedCall) }}
+// attemptState is zero while an attempt has no account.
+type attemptState struct {
+	endpoint endpoint.ID
+	hashed   endpoint.Traits // see traits
+	asked    time.Time       // the last time for its needs, if its family has been refused
+	quota    quotaClaim
+	throttle throttleClaim
+}
+
+var attemptClaims = sync.Pool{New: func() any { return new(attemptClaim) }}
 
 func (a *Adaptive) claim(call *admit.Call) (admit.Claim, error) {
-	c := pacedCalls.Get().(*pacedCall)
+	c := attemptClaims.Get().(*attemptClaim)
 	c.adaptive, c.call = a, call
 	return c, nil
 }
 
 // findAccount reports whether the call has an account, which it opens if need be.
-func (c *pacedCall) findAccount(open bool) bool {
+func (c *attemptClaim) findAccount(open bool) bool {
 	a, req := c.adaptive, c.call.Req
 	switch {
 	case c.account != nil:
@@ -52,67 +60,124 @@ func (c *pacedCall) findAccount(open bool) bool {
 	return c.account != nil
 }
 
-func (c *pacedCall) Needs(dst []admit.Need) ([]admit.Need, error) {
+func (c *attemptClaim) traits() *endpoint.Traits {
+	if c.hashed[0] == 0 {
+		c.hashed = endpoint.TraitsOf(c.call.Req)
+	}
+	return &c.hashed
+}
+
+func (c *attemptClaim) Needs(dst []admit.Need) ([]admit.Need, error) {
 	if !c.findAccount(false) {
 		return dst, nil
 	}
-	c.queuesAt = c.account.Value.trackOf(c.endpoint)
-	return append(dst, admit.Need{Queue: &c.queuesAt.Queue, Constraint: c, Cost: 1}), nil
+	acct := c.account.Value
+	if g := acct.global; g != nil && !g.idle(time.Now()) {
+		dst = append(dst, admit.Need{Queue: &g.Queue, Constraint: g, Cost: 1})
+	}
+	if q := acct.quotas.of(c.endpoint); q != nil {
+		c.quota.needed = q
+		dst = append(dst, admit.Need{Queue: &q.Queue, Constraint: &c.quota, Cost: 1})
+	}
+	if len(acct.throttles) == 0 {
+		return dst, nil
+	}
+	if t := acct.throttleOf(c.family()); t != nil {
+		if c.asked = time.Now(); t.blame.Covers(c.traits()) {
+			c.throttle.needed = t
+			dst = append(dst, admit.Need{Queue: &t.Queue, Constraint: &c.throttle, Cost: 1})
+		}
+	}
+	return dst, nil
 }
 
-func (c *pacedCall) Answered() bool {
+// Answered keeps a call in flight until its body ends, since a server's cap counts it for that long.
+func (c *attemptClaim) Answered() (untilBodyEnds bool) {
 	a, resp := c.adaptive, c.call.Resp
-	if resp == nil || resp.StatusCode < http.StatusBadRequest && len(a.cfg.Dialects) == 0 && !a.signalled.Load() &&
-		!quota.Stated(resp.Header) && signal.Read(resp).Kind == signal.Final {
+	if resp == nil {
 		return false
 	}
-	var room [quota.MaxReadings]quota.Reading
-	heard := a.listen(resp, room[:0])
-	for _, e := range c.hear(&heard) {
-		transport.Emit(c.call.Req, e)
+	v := signal.Read(resp)
+	outcome := outcomeOf(resp.StatusCode, v.Kind)
+	if outcome == learn.Passed {
+		a.passed.add(c.call.Req)
+	}
+	switch {
+	case v.Kind == signal.Spent || v.Kind == signal.Oversized: // no wait would clear it, so it holds nobody back
+	case outcome == learn.Refused || outcome == learn.Unavailable || len(a.cfg.Dialects) > 0 || a.signalled.Load() || quota.Stated(resp.Header):
+		return c.learn(v, outcome)
 	}
 	return false
 }
 
-func (c *pacedCall) hear(heard *answer) []transport.Event {
+// answer is what a response says of the server's limits.
+type answer struct {
+	learn.Answer
+	global, local bool // its pause is known to cover every endpoint, or only this one
+	temporary     bool // see layer.MarkTemporary
+}
+
+func outcomeOf(status int, kind signal.Kind) learn.Outcome {
+	switch {
+	case kind == signal.Throttled:
+		return learn.Refused
+	case kind == signal.Overloaded || kind == signal.Failed && status == http.StatusServiceUnavailable:
+		return learn.Unavailable
+	case status == http.StatusUnauthorized || status == http.StatusForbidden || status == http.StatusProxyAuthRequired:
+		return learn.Unknown // it may not have reached the limits
+	case status < http.StatusInternalServerError && (kind == signal.Final || kind == signal.Conflict):
+		return learn.Passed
+	}
+	return learn.Unknown
+}
+
+func (c *attemptClaim) learn(v signal.Verdict, outcome learn.Outcome) (inFlight bool) {
+	var room [quota.MaxReadings]quota.Reading
+	a := answer{Answer: learn.Answer{Outcome: outcome}, global: v.Global, local: v.Local}
+	a.Readings = slices.DeleteFunc(appendReadings(room[:0], c.call.Resp.Header, c.adaptive.cfg.Dialects),
+		func(r quota.Reading) bool { return !learn.Usable(r) })
+	if v.Kind == signal.Throttled || v.Kind == signal.Overloaded {
+		a.Pause = v.Wait
+	}
+	for _, e := range c.hear(&a) {
+		transport.Emit(c.call.Req, e)
+	}
+	if a.temporary {
+		layer.MarkTemporary(c.call.Req, c.call.Resp)
+	}
+	return outcome == learn.Passed && c.throttle.charged != nil
+}
+
+func (c *attemptClaim) hear(a *answer) (events []transport.Event) {
 	c.adaptive.layer.Lock()
 	defer c.adaptive.layer.Unlock()
-	if !c.findAccount(heard.Refused || heard.Pause > 0 || len(heard.Readings) > 0) {
+	turnedAway := a.Outcome == learn.Refused || a.Outcome == learn.Unavailable
+	if !c.findAccount(turnedAway || len(a.Readings) > 0) {
 		return nil
 	}
-	c.call.Paced = c.call.Paced || heard.Refused && (heard.Pause > 0 || heard.Explained())
-	return c.account.Value.hear(c, heard)
+	a.At = time.Now()
+	if a.global && a.Pause > 0 {
+		events, a.Pause = c.account.Value.holdAll(events, a.At, a.Pause), 0
+	}
+	events, explains := c.hearQuota(events, a)
+	switch {
+	case explains != nil:
+		c.call.Paced, a.temporary = true, explains.admitted || c.adaptive.passed.has(c.call.Req)
+	case turnedAway:
+		events = c.hearRefusal(events, a)
+	case a.Outcome == learn.Passed:
+		events = c.hearPass(events, a.At)
+	}
+	return events
 }
 
-func (c *pacedCall) End() {
-	if c.abandon(); c.account != nil {
+func (c *attemptClaim) End() {
+	if c.account != nil {
+		c.quota.end()
+		c.throttle.end()
 		c.account.Release()
+		c.account, c.attemptState = nil, attemptState{}
 	}
-	*c = pacedCall{}
-	pacedCalls.Put(c)
-}
-
-// abandon tells the track of a call whose answer it will not hear.
-func (c *pacedCall) abandon() {
-	if t := c.track; t != nil {
-		t.model.Abandon()
-		c.track, c.ticket = nil, learn.Ticket{}
-	}
-}
-
-func (c *pacedCall) Wait(now time.Time, _ float64, queued bool) (time.Duration, error) {
-	return c.queuesAt.model.Wait(now, queued), nil
-}
-
-func (c *pacedCall) Charge(now time.Time, _ float64, queued bool) {
-	c.track = c.queuesAt
-	c.track.model.Take(now, queued)
-	c.track.model.Stamp(&c.ticket, now)
-}
-
-func (c *pacedCall) Refund(time.Time, float64) { c.abandon() }
-
-func (c *pacedCall) Forecast(now time.Time, ahead, _ float64) admit.Forecast {
-	model := &c.queuesAt.model
-	return admit.Forecast{Certain: model.Certain(now), Likely: model.Likely(now, ahead)}
+	c.adaptive, c.call = nil, nil
+	attemptClaims.Put(c)
 }

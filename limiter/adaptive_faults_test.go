@@ -106,15 +106,18 @@ func (p panicsAt) Observe(_ context.Context, e transport.Event) {
 
 func TestAdaptiveAnnouncesAQuotaAtMostOnceASecond(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		empty := answers(200, plainSays("100", "0", "1")...)
-		_, rt := adapt(limiter.AdaptiveConfig{}, testkit.Play(empty, empty, empty, answers(200, plainSays("100", "99", "1")...)))
+		limit := 100
+		_, rt := adapt(limiter.AdaptiveConfig{}, transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
+			limit *= 2
+			return answers(200, plainSays(strconv.Itoa(limit), strconv.Itoa(limit-1), "1")...)(req)
+		}))
 		var times []time.Time
 		ctx := transport.WithObservers(t.Context(), transport.ObserverFunc(func(_ context.Context, e transport.Event) {
 			if e.Kind == transport.EventQuota {
 				times = append(times, time.Now())
 			}
 		}))
-		for _, rest := range []time.Duration{2 * time.Second, 2 * time.Second, 0, 2 * time.Second, 0} {
+		for _, rest := range []time.Duration{0, 2 * time.Second, 0, 2 * time.Second, 0, 0} {
 			getPath(ctx, rt, "/")
 			time.Sleep(rest)
 		}

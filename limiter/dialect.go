@@ -1,7 +1,6 @@
 package limiter
 
 import (
-	"cmp"
 	"net/http"
 	"time"
 
@@ -36,28 +35,11 @@ type Quota struct {
 	Weighted bool
 }
 
-func (q Quota) reading() (quota.Reading, bool) {
-	r := quota.Reading{
-		Name: q.Name, Resource: q.Resource, Limit: q.Limit, Period: q.Period, Remaining: q.Remaining,
-		Reset: cmp.Or(q.Reset, quota.NoReset), Grain: time.Second,
-	}
-	if q.Reset%time.Second != 0 {
-		r.Grain = 10 * time.Millisecond
-	}
-	if q.Bucket {
-		r.Shape = quota.Bucket
-	}
-	if q.Weighted {
-		r.Unit = quota.Other
-	}
-	return r.Sound()
-}
-
 // appendReadings adds to an empty dst what the user's dialects find in h, or else the built-in ones.
 func appendReadings(dst []quota.Reading, h http.Header, dialects []Dialect) []quota.Reading {
 	for _, dialect := range dialects {
 		if q, ok := dialect(h); ok && !quota.IsCached(h) {
-			if r, ok := q.reading(); ok {
+			if r, ok := quota.Custom(q).Reading(); ok {
 				dst = append(dst, r)
 			}
 		}

@@ -117,8 +117,11 @@ func (s *stake) add(now time.Time, cost float64) {
 	s.bucket.Add(now, -cost)
 	if m := s.mirror; m != nil {
 		m.admit(now, cost)
+		if !now.Equal(m.batch.at) { // calls that leave together can arrive in any order
+			m.batch = mark{now, m.sent}
+		}
 		m.sent += cost
-		s.mark = mark{now, m.sent}
+		s.mark = mark{now, m.batch.sent + cost}
 	}
 }
 

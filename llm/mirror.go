@@ -33,7 +33,8 @@ type mirror struct {
 	name    string // of the quota, in its headers
 	staleAt time.Time
 
-	sent float64 // all that was ever sent
+	sent  float64 // all that was ever sent
+	batch mark    // before the newest calls that left together
 	// The newest reading, and the send that it answered.
 	remaining float64
 	basis     mark

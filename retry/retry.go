@@ -29,6 +29,7 @@ type Retrier struct {
 	hosts         *keyed.Map[*host]
 	overflow      host
 	defaultBudget bool // the user set none
+	waitsOut      bool // the user did not set MaxAttempts
 }
 
 // host is the state of one host and scope.
@@ -41,7 +42,7 @@ type host struct {
 // New returns a retry layer. It panics if cfg is not valid.
 func New(cfg Config) *Retrier {
 	check.Must(cfg.Validate())
-	r := &Retrier{cfg: cfg.withDefaults(), defaultBudget: cfg.Budget == Budget{}}
+	r := &Retrier{cfg: cfg.withDefaults(), defaultBudget: cfg.Budget == Budget{}, waitsOut: cfg.MaxAttempts == 0}
 	r.hosts = keyed.New(cfg.MaxKeys,
 		func(keyed.Key) *host { return new(host) },
 		func(h *host) bool { return h.idle(&r.cfg.Budget) })
@@ -69,7 +70,7 @@ func (t *retryTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 // run makes the attempts of a call. With a cut, req asks for the rest of a download, and the cut
 // stands for its first attempt.
 func (t *retryTransport) run(req *http.Request, cut *interruption) (*http.Response, error) {
-	c := call{Config: &t.cfg, req: layer.TrackWaits(req), host: &t.overflow, gate: t.Gate, defaultBudget: t.defaultBudget}
+	c := call{Config: &t.cfg, req: layer.TrackWaits(req), host: &t.overflow, gate: t.Gate, defaultBudget: t.defaultBudget, waitsOut: t.waitsOut}
 	if entry := t.hosts.Acquire(hostKey(req)); entry != nil {
 		defer entry.Release()
 		c.host = entry.Value
@@ -143,6 +144,8 @@ type call struct {
 	replay        reqbody.Replay
 	retries       int
 	defaultBudget bool
+	waitsOut      bool
+	quotaWait     quotaWait
 	// withdrew is set if the latest retry was paid for from the budget.
 	withdrew bool
 }
@@ -173,10 +176,11 @@ func (c *call) backOff(failed result) (bool, error) {
 // asking it spends it.
 func (c *call) plan(failed result, asleep int64) (wait time.Duration, objection string) {
 	ctx := c.req.Context()
+	c.excuse(ctx, failed)
 	switch {
 	case failed.MayHaveRun && !c.mayRepeat():
 		return 0, reasonMayHaveRun
-	case c.retries+1 >= c.maxAttempts(ctx):
+	case c.retries+1-c.quotaWait.excused >= c.maxAttempts(ctx):
 		return 0, reasonAttempts
 	case !c.replay.Possible():
 		return 0, reasonBody
@@ -187,7 +191,7 @@ func (c *call) plan(failed result, asleep int64) (wait time.Duration, objection 
 	if deadline, ok := ctx.Deadline(); ok {
 		room = min(room, time.Until(deadline)-time.Millisecond)
 	}
-	switch wait, fits := c.wait(c.retries, failed.resp, room); {
+	switch wait, fits := c.wait(c.retries-max(0, c.quotaWait.excused-excusedBackoffs), failed.resp, room); {
 	case !fits:
 		return 0, reasonWait
 	case asleep > int64(c.MaxQueue):

@@ -1,190 +1,172 @@
 package learn
 
-import (
-	"cmp"
-	"math"
-)
+import "math"
 
 const (
+	// firstRate is where slow start begins, in calls a second.
+	firstRate = 2
 	// enough is how many admitted calls make a measurement that the next need not build on.
 	enough = 10
-	// A stray refusal replaces a mark that is this old, in case it turns out to be a quota's.
-	staleMark seconds = 3
-	// deepestCut is the least share of an estimate that one refusal leaves. A slow replica measures
-	// few calls, and would otherwise lose most of its rate whenever a fast one overshot.
-	deepestCut = 0.85
-	// It takes sends to climb the curve, so a replica that is pushed below one call a second would stay
-	// there. While its measurements sink, which a lone client's do not, each second of them adds lift.
-	sinking, lift = 0.95, 0.006
-	// longestHold bounds the rest between tries at a server that refuses everything.
-	longestHold seconds = 8
+	// longestBackoff bounds the rest between tries at a server that refuses everything.
+	longestBackoff seconds = 8
 	// catchUp lets a fast pace make up for timers that fire late.
 	catchUp seconds = 0.01
-	// pacerMemory is how long an estimate outlives the last call that it held back.
-	pacerMemory seconds = 300
 )
 
-// pacer learns a rate from refusals alone. At each refusal the server's allowance is empty, so what
-// it admitted between two of them is what it refilled in that time. The pacer spaces calls along a
-// curve that starts from that rate. Only calls that had to wait climb it, so that an idle client does
-// not grow bold.
+// pacer finds a rate from refusals, as TCP's CUBIC finds a window. At each refusal the server's allowance is
+// empty, so what it admitted between two of them is what it refilled in that time: call that rate W. Then
+//
+//	rate = W × (1 + 0.05 × (t/K − 1)³)
+//
+// starts just under W, stays near it for long, and climbs ever faster in case the limit has risen. K holds a
+// number of calls that grows with √W, so a fast client probes less for each call that it sends than a slow
+// one, and competing clients converge. Only calls that had to wait advance t, so an idle client does not grow
+// bold. Until W has been measured, the rate doubles again and again instead, as in slow start.
 type pacer struct {
-	alert   bool // there has been a refusal
-	curve   curve
-	next    seconds // the earliest time for a send
-	held    bool    // a call has had to wait for next
-	lastUse seconds
-	idle    seconds // the sum of the time in which a call could have gone, and none came
+	on       bool
+	estimate float64 // W
+	plateau  seconds // K; zero in slow start
+	peak     float64
+	climb    seconds
+	t        seconds
+	next     seconds // the earliest time for a send
+	idle     seconds // all the time in which a call could have gone, and none came
+	rtt      seconds // of a refusal
+	free     int64   // calls that may go at once
 
-	// The measurement runs from base to last. The calls that were on their way when a refusal came
-	// back are of its burst: if they are refused too, that corrects its measurement.
-	base, last     mark
-	refused        float64 // between the two
-	curveBefore    curve   // as the burst began
-	admittedBefore float64
-	refusedBefore  float64
-	shutSince      seconds // the last burst before which something was admitted
-
-	strays  strays
-	excused float64 // refusals since last that were taken for strays
+	// The measurement runs from base to last. Calls that were on their way at last are of the same round:
+	// if they are refused too, that corrects the measurement.
+	first, base, middle, last mark
+	opened                    mark    // the last round before which something was admitted
+	before                    float64 // the estimate as the round began
+	reached                   float64 // the rate as the round began
+	wasStarting               bool    // the round ended slow start
+	sincePrevious             float64 // calls admitted between the last two rounds
+	backoff                   seconds // not zero while nothing is admitted
 }
 
 // mark is a moment at which the server's allowance was empty.
 type mark struct {
-	sends    int64
-	at, idle seconds
+	sent, refused int64 // in all
+	at, idle      seconds
 }
 
-// refusal is a call that was turned away for no reason that the headers give.
-type refusal struct {
-	seq              int64
-	empty            mark // the sends so far, and the time of the last, or the end of the stated pause
-	now, took, pause seconds
+func (m mark) admittedSince(earlier mark) float64 {
+	return float64(m.sent - earlier.sent - (m.refused - earlier.refused))
 }
 
-// pacing reports whether there is an estimate in force.
-func (p *pacer) pacing(now seconds) bool { return p.curve.estimate > 0 && now <= p.lastUse+pacerMemory }
+// measures reports whether neither one call nor the order of arrival matters much to the rate since earlier.
+func (m mark) measures(earlier mark) bool {
+	return m.admittedSince(earlier) >= enough && m.at-earlier.at >= enough*jitter
+}
 
-// wait is the time until a call may go.
-func (p *pacer) wait(now seconds, queued bool) seconds {
-	if now > p.lastUse+pacerMemory {
-		*p = pacer{}
+func (p *pacer) rate() float64 {
+	if p.plateau == 0 {
+		return p.estimate * math.Exp2(min(p.t, 30))
 	}
-	// With no estimate, only a queue that has already formed is paced, or calls to a shut door.
-	if !p.alert || p.curve.estimate == 0 && !queued && !p.shut() {
+	u := p.t/p.plateau - 1
+	if u > 0 {
+		u *= p.plateau / p.climb
+	}
+	return p.estimate * (1 + 0.05*u*u*u)
+}
+
+func (p *pacer) wait(now seconds) seconds {
+	if p.free > 0 {
 		return 0
 	}
-	p.held = p.held || p.next > now
 	return p.next - now
 }
 
-func (p *pacer) spend(now seconds) {
-	if !p.alert {
+func (p *pacer) spend(now seconds, queued bool) {
+	due, step := now, 1/p.rate()
+	if p.free > 0 {
+		p.free--
 		return
 	}
-	due := now
-	if p.held {
-		due, p.lastUse = max(p.next, now-catchUp), now
-		p.curve.climb()
+	if p.plateau == 0 {
+		// The rate doubles in a quarter of a second or in eight calls, but not before refusals could be heard.
+		step = min(step/max(min(0.25, 8*step), 4*p.rtt), 1.0/3)
+	}
+	if queued {
+		due, p.t = max(p.next, now-catchUp), p.t+step
 	}
 	p.idle += max(0, due-p.next)
-	p.next = due + 1/p.curve.rate()
-	p.held = p.next <= now
+	p.next = due + max(1/p.rate(), p.backoff)
 }
 
-// ease makes sure that a queue which is let go at m leaves gradually.
-func (p *pacer) ease(m mark) {
-	if !p.alert {
-		*p = pacer{alert: true, base: m, last: m, next: m.at, lastUse: m.at, shutSince: m.at}
-	}
+// start begins slow start at m, from the given rate.
+func (p *pacer) start(m mark, rate float64) {
+	rate = max(rate, firstRate)
+	*p = pacer{on: true, estimate: rate, before: rate, first: m, base: m, middle: m, last: m, opened: m, next: m.at, rtt: p.rtt, sincePrevious: never}
 }
 
-// refuse records r, and reports whether it is the first of its burst.
-func (p *pacer) refuse(r refusal) (first bool) {
-	if !p.alert {
-		p.ease(r.empty)
-		p.strays.add(r.seq, r.empty.sends)
-		return true
-	}
-	if r.seq <= p.base.sends {
-		return false
-	}
-	begins, dense := p.strays.add(r.seq, r.empty.sends)
-	first = r.seq > p.last.sends
-	unproven := p.curve.estimate == 0 && r.pause == 0
-	if first && !dense && !p.shut() && (unproven || p.strays.expected(r.pause, r.now)) {
-		p.excuse(r, begins)
-		return false
-	}
-	if first {
-		p.beginBurst(r.empty)
-	}
-	p.refused++
-	p.lastUse, p.next = r.now, p.last.at
-	p.curve = p.curveBefore
-	p.curve.climbed = 0
-	if p.shut() {
-		// That tells nothing of the rate. Knock ever less often, unless the server has said when.
-		if r.pause == 0 {
-			p.next = r.now + min(max(p.last.at-p.shutSince, 1/p.curve.rate()), longestHold)
-		}
-		return first
-	}
-	p.slowDown(r)
-	if r.pause <= longestStray && p.strays.accuse(p.curve.estimate, r.now) {
-		p.base, p.refused, p.curve = p.last, 0, rampFrom(p.curve.estimate)
-	}
-	return first
-}
+// shut reports whether nothing was admitted between the last two rounds.
+func (p *pacer) shut() bool { return p.sincePrevious <= 0 }
 
-// excuse takes r for a stray, which slows nobody down.
-func (p *pacer) excuse(r refusal, beginsRun bool) {
-	p.lastUse = r.now
-	p.excused++
-	if beginsRun && p.curve.estimate == 0 && r.now > p.last.at+staleMark {
-		p.last = mark{sends: r.empty.sends, at: r.now, idle: p.idle}
-		p.base, p.shutSince, p.refused, p.excused = p.last, r.now, 0, 0
-	}
-}
-
-func (p *pacer) admitted() float64 { return float64(p.last.sends-p.base.sends) - p.refused }
-
-// shut reports whether nothing passed between the last two bursts.
-func (p *pacer) shut() bool { return p.refused > 0 && p.admitted() <= p.admittedBefore }
-
-// beginBurst extends the measurement to m, or starts a new one if the last was enough.
-func (p *pacer) beginBurst(m mark) {
+// beginRound extends the measurement to m. It drops the older part once the newer is enough.
+func (p *pacer) beginRound(m mark) {
 	if !p.shut() {
-		p.shutSince = p.last.at
+		p.opened = p.last
 	}
-	if p.admitted() >= enough {
-		p.base, p.refused = p.last, 0
+	if p.last.measures(p.middle) {
+		p.middle = p.last
 	}
-	p.curveBefore, p.admittedBefore = p.curve, p.admitted()
-	p.last, p.last.idle = m, p.idle
-	p.refusedBefore = p.refused
-	p.refused, p.excused = p.refused+p.excused, 0
+	if m.measures(p.middle) {
+		p.base = p.middle
+	}
+	p.reached, p.wasStarting = p.rate(), p.plateau == 0
+	if p.plateau > 0 {
+		p.peak = max(p.estimate, 0.9*p.peak)
+	}
+	if p.before = p.estimate; p.plateau == 0 {
+		p.before = p.rate()
+	}
+	p.sincePrevious, p.last = m.admittedSince(p.last), m
+	p.last.idle = p.idle
 }
 
-func (p *pacer) slowDown(r refusal) {
-	const instant seconds = 1e-3
-	// A stated pause is rounded up, and the server may not have banked all of it.
-	elapsed := max(p.last.at-p.base.at, instant)
-	elapsed -= min(r.pause/2, 0.5, elapsed/5)
-	// Nor is it known whether it banked our idle time, so that leaves a range.
-	busy := max(elapsed-(p.last.idle-p.base.idle), instant)
-	measured := min(max(cmp.Or(p.curve.estimate, firstRate), p.admitted()/elapsed), p.admitted()/busy)
-	estimate := max(measured, p.curveBefore.estimate*math.Pow(deepestCut, p.refused-p.refusedBefore))
-	if measured < sinking*p.curveBefore.measured {
-		estimate += lift * max(0, 1-estimate) * min(busy, 60)
+// correct records the refusal of call seq, which was on its way as the last round began.
+func (p *pacer) correct(seq int64, now, pause seconds) {
+	for _, m := range [...]*mark{&p.first, &p.base, &p.middle, &p.last, &p.opened} {
+		if seq <= m.sent {
+			m.refused++
+		}
 	}
+	if seq > p.base.sent {
+		p.sincePrevious--
+		p.slowDown(now, pause)
+	}
+}
 
-	p.curve = p.curveBefore.next(estimate, p.admitted(), r.took, r.pause)
-	p.curve.measured = measured
-	if r.pause == 0 {
-		p.next += 1 / p.curve.rate()
+// slowDown sets the curve from the measurement. pause is the wait that the server stated.
+func (p *pacer) slowDown(now, pause seconds) {
+	p.t, p.backoff = 0, 0
+	if p.shut() {
+		// That tells nothing of the rate. Try ever less often, unless the server has said when.
+		if p.estimate = p.before; pause == 0 {
+			p.backoff = min(max((now-p.opened.at)/2, 1/p.rate()), longestBackoff)
+		}
+		p.next = now + max(pause, p.backoff)
+		return
 	}
-	if p.last.sends > r.seq { // hear how the rest of the burst fared
-		p.next = max(p.next, r.now+min(r.took, 0.25))
+	// It is not known whether the server saved up for us while we were idle, so that leaves a range.
+	admitted, elapsed := p.last.admittedSince(p.base), max(p.last.at-p.base.at, jitter)
+	busy := max(elapsed-(p.last.idle-p.base.idle), jitter)
+	busy -= min(pause, busy/4)
+	p.estimate = min(max(p.reached, admitted/elapsed), admitted/busy)
+	calls := 4 + 5*math.Pow(p.estimate, 0.9)
+	if admitted >= 5*enough && (p.wasStarting || admitted/elapsed > 1.15*p.before) {
+		// The server may have had more to give than it could save up. So this is a lower bound, to be left soon.
+		p.estimate, calls = max(p.estimate, min(p.reached/2, 2*admitted/elapsed)), calls/4
 	}
+	p.climb = 0.7 * calls / p.estimate
+	if p.estimate > 0.8*p.peak && !p.wasStarting {
+		// A client that is not losing ground to others has no need to probe often, however slow it is.
+		calls = max(calls, probeEvery)
+		p.climb = min(0.7*calls/p.estimate, 3)
+	}
+	calls = min(calls, 2*p.last.admittedSince(p.first))
+	p.plateau = max(calls/p.estimate, 4*p.rtt, min(3*pause, longestSpacing))
+	p.next = now + max(1/p.rate(), pause)
 }

@@ -1,32 +1,16 @@
 package quotasim
 
-import (
-	"fmt"
-	"testing"
-)
+import "testing"
 
-// TestWorlds plays a few small worlds of each kind. Goroutines that wake at one instant run in any
-// order, so no two runs are alike, and the bars are looser than a sweep's.
+// TestWorlds plays a small world of each kind, against the bars that docs/adaptive.md states.
 func TestWorlds(t *testing.T) {
 	for _, k := range kinds {
-		k.goodput, k.refused, k.fairness = k.goodput-0.05, 1.5*k.refused+0.005, k.fairness/2
-		switch k.name { // docs/adaptive.md says where these fall short
-		case "replicas":
-			k.refused = 0.04
-		case "silent-replicas":
-			k.refused, k.fairness = 0.2, 0.05
-		case "chance-quota":
-			k.goodput, k.refused = 0.25, 0.15
-		}
-		for seed := uint64(1); seed <= 2; seed++ {
-			t.Run(fmt.Sprint(k.name, "-", seed), func(t *testing.T) {
-				w := k.draw(seed, 8, 24)
-				w.length = min(w.length, 180)
-				if o := w.play(t); !k.isMetBy(o) {
-					t.Errorf("%v: %v", o, w)
-				}
-			})
-		}
+		t.Run(k.name, func(t *testing.T) {
+			w := k.draw(1, 8, 24)
+			if o := w.play(t); !k.isMetBy(o) {
+				t.Errorf("%v: %v", o, w)
+			}
+		})
 	}
 }
 

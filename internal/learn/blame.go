@@ -1,0 +1,83 @@
+package learn
+
+import (
+	"slices"
+
+	"github.com/steady/steady/internal/endpoint"
+)
+
+// Blame is the narrowest group of calls that explains a run of refusals. For each trait in which calls differ,
+// such as the tenant, the size or an id in the path, it keeps the values of the latest calls that were refused,
+// and covers only calls that have one of them. When new values keep turning up, that trait is not the reason,
+// and any value is covered. When they stop while calls pass, it narrows again. The zero value covers nothing.
+type Blame struct {
+	traits [endpoint.Kinds]suspects
+	passed bool // a covered call has, since the last refusal
+}
+
+type suspects struct {
+	latest  []endpoint.Trait // oldest first
+	novelty float64
+	excused float64 // taken off novelty since the last refusal
+	wide    bool
+}
+
+const (
+	remembered = 32
+	// widenAt is how many new values in a row it takes.
+	widenAt = 4
+	// excuse is what a success outside the group takes off that count. It takes less than a whole value between
+	// two refusals, so that a limit which refuses one call in a hundred is found too.
+	excuse, mostExcused = 0.25, 0.75
+)
+
+// outside returns the widest trait in which a call differs from the group, or nil.
+func (b *Blame) outside(call *endpoint.Traits) *suspects {
+	for kind := range b.traits {
+		if s := &b.traits[kind]; !s.wide && !slices.Contains(s.latest, call[kind]) {
+			return s
+		}
+	}
+	return nil
+}
+
+// Covers reports whether a call belongs to the group.
+func (b *Blame) Covers(call *endpoint.Traits) bool { return b.outside(call) == nil }
+
+// Pass records a call that the server took on.
+func (b *Blame) Pass(call *endpoint.Traits) {
+	if s := b.outside(call); s == nil {
+		b.passed = true
+	} else if s.excused < mostExcused {
+		s.novelty, s.excused = max(0, s.novelty-excuse), s.excused+excuse
+	}
+}
+
+// Refuse records a refusal. local says that it is known to be of the call's own route.
+func (b *Blame) Refuse(call *endpoint.Traits, local bool) {
+	for kind := range b.traits {
+		s := &b.traits[kind]
+		switch repeated := slices.Contains(s.latest, call[kind]); {
+		case repeated && b.passed:
+			s.novelty = max(0, s.novelty-1)
+		case !repeated && !(local && endpoint.Kind(kind) == endpoint.Route):
+			s.novelty = min(s.novelty+1, 2*widenAt)
+		}
+		s.excused, s.wide = 0, s.novelty >= widenAt || s.wide && s.novelty > 0
+		if len(s.latest) == remembered {
+			s.latest = slices.Delete(s.latest, 0, 1)
+		}
+		s.latest = append(s.latest, call[kind])
+	}
+	b.passed = false
+}
+
+// Narrow records that a call passed which a stated pause would have covered, had the group been right.
+func (b *Blame) Narrow(call *endpoint.Traits) {
+	for kind := range b.traits {
+		if s := &b.traits[kind]; !slices.Contains(s.latest, call[kind]) {
+			s.wide, s.novelty = false, 0
+			return
+		}
+	}
+}

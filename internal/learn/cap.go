@@ -1,0 +1,47 @@
+package learn
+
+// inFlightCap tests the hypothesis that a server limits the calls in flight, and not their rate. A cap refuses
+// at the same number in flight whatever the rate, and admits below it. Each round of refusals at that number
+// is a vote for the hypothesis. A call that passes at it, or is refused below it, is a vote against.
+type inFlightCap struct {
+	size   int // the fewest others in flight at a refusal
+	votes  int
+	on     bool
+	passes int // since the last refusal
+}
+
+const (
+	votesToAdopt, mostVotes = 3, 6
+	// probeEvery is how many calls pass before one more is tried in flight, which bounds the refusals to under 2%.
+	probeEvery = 64
+)
+
+// room is how many calls may be in flight.
+func (c *inFlightCap) room() int { return c.size + c.passes/probeEvery }
+
+// refuse records a refusal with others in flight.
+func (c *inFlightCap) refuse(others int, newRound bool) {
+	// A call that is sent together with the extra one can be overtaken by it.
+	switch below := c.size - others - c.passes/probeEvery; {
+	case c.votes == 0 || others == 0 || below > max(1, c.size/8):
+		c.size, c.votes = others, min(others, 1)
+	case below > 0:
+		if c.votes--; c.votes == 0 || c.size > 8 {
+			c.size = others
+		}
+	case newRound && c.passes > 0:
+		c.votes = min(c.votes+1, mostVotes)
+	}
+	if c.size == 0 {
+		c.votes = 0
+	}
+	c.passes, c.on = 0, c.votes >= votesToAdopt || c.on && c.votes > 0
+}
+
+// pass records a call that was admitted with at least others in flight.
+func (c *inFlightCap) pass(others int) {
+	if c.passes++; others >= c.size && c.votes > 0 {
+		c.votes--
+		c.on = c.on && c.votes > 0
+	}
+}

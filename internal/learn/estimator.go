@@ -1,0 +1,261 @@
+package learn
+
+import (
+	"math"
+	"time"
+
+	"github.com/steady/steady/internal/quota"
+)
+
+const (
+	// probeAfter is the longest that headers can keep every call back.
+	probeAfter seconds = 90
+	// longestSpacing bounds the delay of a call for which the quota has room.
+	longestSpacing seconds = 10
+)
+
+// Estimator follows one count that a server states, such as the requests or the tokens that remain.
+//
+// It works on the supply: a reading's count, plus all that had been sent by then. Whatever the server's
+// algorithm, a client that is alone on a quota sees a supply that never falls, and can spend
+//
+//	level = supply + refill × (age of the reading) − sent
+//
+// A supply that does fall shows competing clients. While calls queue, the last few units are spaced out:
+//
+//	gap = horizon × 8^−level
+//
+// so that each brings back a fresh reading, and finding out what has come back costs no refusal.
+//
+// The zero value knows nothing, and holds nobody back.
+type Estimator struct {
+	clock
+	log   sendLog
+	unit  float64 // the cost of a usual call
+	known bool
+
+	limit float64 // as stated
+	top   float64 // the highest level that the count is known to reach
+
+	sure      float64 // the supply that readings have proved
+	granted   float64 // the supply that a reset is taken to have brought, until a reading tells
+	floor     float64 // the least that the supply was at the newest reading
+	remaining float64 // the newest reading's count
+	newest    Mark    // of the call that brought it
+	heardAt   seconds
+	spilled   float64 // all the refill that has found the quota full
+	shortAt   seconds // when a call last found too little
+
+	refill refill
+	reset  reset
+	crowd  crowd
+	doubt  doubt
+}
+
+// Known reports whether a count is being followed.
+func (e *Estimator) Known(at time.Time) bool {
+	if e.known && e.read(at) > max(e.heardAt, e.log.last)+memory {
+		*e = Estimator{clock: e.clock, log: e.log, unit: e.unit}
+	}
+	return e.known
+}
+
+// level is what can be spent now. It first takes in a reset that has come due.
+func (e *Estimator) level(now seconds) float64 {
+	if now >= e.reset.due() {
+		e.granted = e.log.total + e.reset.grant(now, e.refill.rate() == 0 && e.crowd.contest.at(now) < e.top/4, e.top, e.unit)
+		if e.refill.rate() == 0 {
+			e.crowd.setPace(now, e.top/2, e.unit, e.reset.period())
+		}
+	}
+	projected := e.floor + e.refill.rate()*max(0, now-e.newest.at-jitter) - (e.spilled - e.newest.spilled)
+	if over := projected - e.log.total - e.top; over > 0 {
+		e.spilled, projected = e.spilled+over, projected-over
+	}
+	return max(e.sure, e.granted, projected) - e.log.total + e.doubt.overdraft()*e.unit
+}
+
+// Wait is how long to wait before asking again whether need can be spent. It is 0 if it can be now.
+func (e *Estimator) Wait(at time.Time, need float64) time.Duration {
+	if !e.Known(at) {
+		return 0
+	}
+	now := e.read(at)
+	return duration(min(e.wait(now, need), e.probeAt()-now))
+}
+
+func (e *Estimator) probeAt() seconds { return max(e.heardAt, e.log.last) + probeAfter }
+
+func (e *Estimator) wait(now seconds, need float64) seconds {
+	level, need := e.level(now), min(need, e.top)
+	untilReset := e.reset.due() - now
+	if short := need - level; short > 1e-6 {
+		e.shortAt = now
+		return min(short/e.refill.rate()+1e-6, untilReset)
+	}
+	if e.doubt.overdraft() > 0 {
+		return 0
+	}
+	var wait seconds
+	if e.refill.known() == 0 && now < e.shortAt+2*e.reset.horizon+longestSpacing && level < e.top && !e.reset.fresh && !e.reset.whole {
+		pace := max(e.top/e.reset.period(), e.refill.rate()*1.2)
+		gap := max(e.reset.period()*math.Pow(8, -(level-need)/e.unit-0.5), 0.95*(1-math.Pow(e.remaining/e.top, 4))*e.unit/pace)
+		wait = min(e.log.last+min(gap, longestSpacing)-now, e.unit/4/e.refill.rate())
+		if wait > 0 && level < e.top/4 {
+			e.shortAt = now
+		}
+	}
+	if e.crowd.contested(now, level-need, e.unit) {
+		wait = max(wait, e.crowd.wait(now))
+	}
+	return min(wait, untilReset)
+}
+
+// Spend records a call that is being sent. queued says that it has waited.
+func (e *Estimator) Spend(at time.Time, cost float64, queued bool) Mark {
+	now := e.read(at)
+	m := Mark{at: now, cost: cost, held: queued}
+	if e.unit == 0 {
+		e.unit = max(cost, 1)
+	}
+	if e.Known(at) {
+		m.probe = now >= e.probeAt()-1e-3 && e.wait(now, cost) > 0
+		m.counted = !m.probe && e.newest.batch != nil && (e.sure-e.log.total >= cost || e.refill.known() > 0 && !e.reset.fresh)
+		if e.crowd.contested(now, e.level(now)-cost, e.unit) {
+			e.crowd.spend(now, cost)
+		}
+		e.reset.spend(now, e.log.total, queued)
+	}
+	e.unit += (max(cost, 1) - e.unit) / 16
+	m.batch, m.spilled = e.log.add(now, cost), e.spilled
+	return m
+}
+
+// Refund undoes the Spend of a call that did not leave after all.
+func (e *Estimator) Refund(m Mark) {
+	if m.batch != nil {
+		e.log.adjust(-m.cost)
+	}
+}
+
+// Observe takes in the reading that the call marked m brought back, and how that call fared. Refused means
+// that this count is the reason. pause is the wait that came with a refusal.
+func (e *Estimator) Observe(at time.Time, m Mark, stated *quota.Reading, outcome Outcome, pause time.Duration) {
+	r := new(quota.Reading)
+	if *r = *stated; !r.At.IsZero() { // however exact an instant is, it is counted from a Date of whole seconds
+		r.Grain, r.Reset = time.Second, (r.Reset + time.Second - 1).Truncate(time.Second)
+	}
+	now, first := e.read(at), !e.Known(at)
+	e.unit = max(e.unit, 1)
+	e.level(now)
+	e.known, e.heardAt = true, now
+	e.doubt.observe(m, r.Remaining, outcome, first, r.Remaining < 2*e.unit, r.Remaining < 1 && e.refill.known() == 0)
+	if outcome == Passed && m.probe {
+		first, e.reset = true, reset{} // what it was waiting for was not true
+	}
+	unmarked := m.batch == nil
+	if unmarked {
+		if e.newest.batch != nil && !first {
+			return
+		}
+		m = Mark{at: now, spilled: e.spilled}
+	} else if outcome == Passed {
+		e.crowd.latency += (now - m.at - e.crowd.latency) / 8
+	}
+	if m.at < max(e.newest.at-jitter, e.reset.grantedAt) && !first && outcome != Refused {
+		return // a later call has told more
+	}
+
+	// The supply lies between least and most, whichever of the calls around this one arrived first.
+	least, most := r.Remaining, r.Remaining
+	if !unmarked {
+		least, most = least+m.batch.before+m.cost, most+m.batch.after
+	}
+	if first {
+		e.sure, e.floor, e.newest, e.reset.gainedAt = least, least, m, m.at
+		e.refill.restart(m.at, least)
+	}
+	e.resize(now, r)
+	supply := min(max(e.sure, least), most)
+	if unmarked {
+		supply = min(least, e.floor+e.refill.rate()*(now-e.newest.at))
+		least, most = supply, supply
+		e.refill.restart(now, supply)
+	} else {
+		e.crowd.observe(now, e.shortfall(m, least, most), e.top, e.reset.horizon)
+		e.refill.observe(m.at, supply, e.top-r.Remaining <= most-least+e.unit, e.top, e.unit, e.reset.horizon)
+	}
+	early := e.reset.observe(now, m, r, supply-e.sure >= e.unit/2 && outcome != Refused, e.top, e.refill.known())
+	if (early || supply-e.sure >= e.unit) && outcome != Refused && e.crowd.contested(now, 0, e.unit) && e.refill.rate() == 0 {
+		e.reset.gainedAt -= math.Pow(1-r.Remaining/e.top, 1.5) * e.reset.period() * 0.8 // others were there first
+	}
+	if outcome == Refused {
+		e.reset.refuse(now, r, pause.Seconds(), early)
+		if m.counted {
+			e.crowd.refuse(now, m.at, e.top)
+		}
+		e.refill.disprove(now)
+		e.refill.restart(m.at, supply)
+	}
+	if m.at > e.newest.at+jitter || unmarked {
+		e.floor = least
+	}
+	e.floor = min(max(e.floor, least), most)
+	if m.at >= e.newest.at {
+		e.newest = m
+	}
+	if !e.reset.checking || outcome == Refused && !e.reset.fresh {
+		e.granted = 0
+	}
+	e.sure, e.remaining = supply, r.Remaining
+	e.crowd.setPace(now, e.remaining, e.unit, e.reset.left(now))
+}
+
+// Missed records a success that said nothing of this count.
+func (e *Estimator) Missed(m Mark) {
+	if e.known && m.batch != nil {
+		e.doubt.missed(m)
+	}
+}
+
+// resize follows the stated limit, and the depth that a reading shows, which can be far less.
+func (e *Estimator) resize(now seconds, r *quota.Reading) {
+	if r.Limit != e.limit && r.Limit > 0 && e.limit > 0 {
+		e.top *= r.Limit / e.limit
+		e.refill = refill{}
+	}
+	e.limit = r.Limit
+	depth := r.Remaining + 1
+	if r.Shape == quota.Bucket {
+		e.refill.stated = r.Rate()
+		depth = max(depth, r.Remaining+r.Rate()*(r.Reset-r.Grain).Seconds())
+		if r.Reset == quota.NoReset {
+			depth = r.Limit
+		}
+	}
+	if r.Limit >= r.Remaining && r.Limit > 0 {
+		depth = min(depth, r.Limit)
+	}
+	e.top = max(e.top, depth)
+	if r.Reset != quota.NoReset {
+		e.refill.infer(now, e.top-r.Remaining, r.Reset.Seconds(), r.Grain.Seconds())
+	}
+}
+
+// shortfall is how much others have spent since the newest reading, for certain. It is negative if more has
+// come back than a bucket's stated rate explains, so that errors in the costs cancel out.
+func (e *Estimator) shortfall(m Mark, least, most float64) float64 {
+	expected, gain := e.sure, e.refill.known()*max(0, m.at-e.newest.at)
+	if e.refill.known() == 0 && e.newest.batch == nil {
+		return 0 // calls that have no marks were still on their way
+	} else if e.refill.known() == 0 {
+		return max(0, expected-most)
+	}
+	expected = e.crowd.expected + gain
+	e.crowd.expected = min(max(expected, least), most+e.unit)
+	if e.remaining+gain+most-least+e.unit >= e.top || expected == gain {
+		e.crowd.expected = least // it may have been full, and gained nothing
+		return 0
+	}
+	return expected - e.crowd.expected
+}

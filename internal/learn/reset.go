@@ -1,0 +1,131 @@
+package learn
+
+import (
+	"math"
+
+	"github.com/steady/steady/internal/quota"
+)
+
+// reset says when a spent count is worth trying again. Servers round a reset either way, so it is due at the
+// earlier of two moments that cannot be too soon:
+//
+//	stated reset + its rounding
+//	the supply's last gain + the quota's period
+//
+// One call goes then. Only when a reset has been seen to make the quota whole is the next one spent whole.
+type reset struct {
+	horizon  seconds // the longest reset seen, which stands for the period
+	atLeast  seconds // the period, as refusals have shown it
+	late     seconds // how long after a reset the first call comes back
+	grain    seconds
+	instant  bool    // resets are stated as instants
+	stated   seconds // the newest reading's reset, as a moment
+	statedBy seconds // the same, at the latest
+	gainedAt seconds
+	openedAt seconds // the last gain that a reading showed
+
+	whole     bool    // the last reset gave everything back
+	grantedAt seconds // when the last one was taken to have come
+	fresh     bool    // nothing has been sent since
+	prompt    bool    // a call was waiting for it, so that it is a fair test
+	checking  bool    // no reading has come since
+	sentThen  float64 // the total of all sends before it
+}
+
+// firstHorizon stands for the period of a quota that states no reset, until a refusal has corrected it.
+const firstHorizon seconds = 1
+
+func (s *reset) due() seconds {
+	switch {
+	case s.fresh || s.horizon == 0:
+		return never
+	case s.whole:
+		return min(s.statedBy, s.gainedAt+s.period()+jitter)
+	case s.grain > 0 && !s.short():
+		return s.statedBy + s.late
+	}
+	return min(s.statedBy, s.gainedAt+s.period()+jitter)
+}
+
+// short reports whether the rounding of a reset is a good part of the period.
+func (s *reset) short() bool { return s.horizon <= 20*s.grain }
+
+// period is the horizon, corrected for rounding. An instant that is rounded up makes a short period look a second
+// longer, and finding out is worth one refusal. A long period is a round number, which a late call sees less of.
+func (s *reset) period() seconds {
+	switch round := 5 * s.grain; {
+	case !s.short() && round > 0:
+		return max(s.atLeast, math.Ceil(s.horizon/round)*round)
+	case s.instant && s.horizon >= 2*s.grain:
+		return max(s.atLeast, s.horizon-s.grain)
+	}
+	return max(s.atLeast, s.horizon)
+}
+
+// left is the time until the reset, as well as it is known.
+func (s *reset) left(now seconds) seconds {
+	if s.stated > now {
+		return max(s.stated-now, s.grain)
+	}
+	return min(s.horizon, max(s.grain, s.due()-now))
+}
+
+// grant returns the level to count on at a reset. A quota that refills all the time has been spent as it did.
+func (s *reset) grant(now seconds, stepwise bool, top, unit float64) float64 {
+	s.fresh, s.checking, s.statedBy, s.whole = true, true, never, s.whole && stepwise
+	if !s.whole {
+		return unit
+	}
+	s.grantedAt = now
+	return top
+}
+
+func (s *reset) spend(now seconds, total float64, queued bool) {
+	if s.fresh {
+		s.prompt = queued
+		s.fresh, s.gainedAt, s.sentThen = false, now, total
+	}
+}
+
+// observe reports whether the call was sent on the word of a reset that had yet to be confirmed.
+func (s *reset) observe(now seconds, m Mark, r *quota.Reading, gained bool, top, refill float64) (unconfirmed bool) {
+	if s.checking && !s.fresh && m.at >= s.gainedAt && m.batch != nil {
+		s.checking, unconfirmed = false, true
+		s.whole = (s.whole || s.prompt) && r.Remaining+m.batch.after-s.sentThen >= top
+	}
+	if gained || unconfirmed && r.Remaining > 0 || s.openedAt == 0 {
+		s.openedAt = m.at
+		s.gainedAt = max(s.gainedAt, m.at)
+	}
+	left := r.Reset.Seconds()
+	switch {
+	case r.Reset != quota.NoReset:
+		s.grain, s.instant = r.Grain.Seconds(), !r.At.IsZero()
+	case refill > 0:
+		left = (top - r.Remaining) / refill
+	default:
+		s.horizon, s.statedBy = max(s.horizon, firstHorizon, r.Period.Seconds()), never
+		return unconfirmed
+	}
+	s.horizon = max(s.horizon, left, s.grain, jitter)
+	s.stated, s.statedBy = now+left, now+left+s.grain
+	s.late = min(s.horizon/top, longestSpacing)
+	return unconfirmed
+}
+
+// refuse corrects the period after a refusal. early says that the call was sent at a reset.
+func (s *reset) refuse(now seconds, r *quota.Reading, pause seconds, early bool) {
+	s.whole = false
+	switch {
+	case s.grain > 0 && early:
+		if s.horizon > s.grain {
+			s.atLeast = min(s.period()+s.grain, s.horizon+2*s.grain)
+		}
+		s.gainedAt = min(s.gainedAt, now-s.period()+max(s.grain/4, r.Reset.Seconds()-s.grain))
+	case s.grain == 0 && early && pause == 0:
+		s.horizon *= 2
+	}
+	if s.grain == 0 && pause > 0 {
+		s.horizon, s.statedBy = max(s.horizon, math.Floor(now+pause-s.openedAt)), now+pause
+	}
+}

@@ -1,0 +1,151 @@
+package limiter
+
+import (
+	"maps"
+	"time"
+
+	"github.com/steady/steady/internal/admit"
+	"github.com/steady/steady/internal/endpoint"
+	"github.com/steady/steady/internal/layer"
+	"github.com/steady/steady/internal/learn"
+	"github.com/steady/steady/transport"
+)
+
+// maxThrottles bounds the families of one account that are throttled apart. Any more share one lane.
+const maxThrottles = 16
+
+// family is a method and the first telling segment of a path. The zero family is all that found no room.
+type family struct {
+	method endpoint.Trait
+	path   uint64
+}
+
+// throttleLane is the refusals of one family that no stated count explains, and the limit learned from them.
+// It applies only to the calls that its blame covers.
+type throttleLane struct {
+	lane
+	learn.Throttle
+	blame learn.Blame
+
+	opened     time.Time
+	pausedAt   time.Time // when the call that drew the pause was sent
+	refused    bool      // by more than what may be a fault
+	admitted   bool      // a covered call has passed
+	othersPass bool      // one that is not covered has, and was sent after the first refusal
+	flowing    bool      // a covered call has passed since the last refusal
+}
+
+func (t *throttleLane) idle(now time.Time) bool { return t.lane.idle(now) && t.Idle(now) }
+
+func (c *account) throttleOf(f family) *throttleLane {
+	if t := c.throttles[f]; t != nil {
+		return t
+	}
+	return c.throttles[family{}]
+}
+
+func (c *account) openThrottle(f family, now time.Time) *throttleLane {
+	if t := c.throttleOf(f); t != nil {
+		return t
+	}
+	if len(c.throttles) >= maxThrottles {
+		maps.DeleteFunc(c.throttles, func(_ family, t *throttleLane) bool { return t.idle(now) })
+	}
+	if len(c.throttles) >= maxThrottles {
+		f = family{}
+	}
+	if c.throttles == nil {
+		c.throttles = map[family]*throttleLane{}
+	}
+	c.throttles[f] = &throttleLane{lane: c.newLane(""), opened: now}
+	return c.throttles[f]
+}
+
+// throttleClaim is the constraint of a throttleLane on one attempt.
+type throttleClaim struct {
+	needed, charged *throttleLane
+	ticket          learn.Ticket
+}
+
+func (c *throttleClaim) Wait(now time.Time, _ float64, _ bool) (time.Duration, error) {
+	if left := c.needed.pause.Left(now); left > 0 {
+		return left, nil
+	}
+	wait := c.needed.Throttle.Wait(now)
+	if wait == learn.UntilDone {
+		wait = admit.UntilWoken
+	}
+	return wait, nil
+}
+
+func (c *throttleClaim) Charge(now time.Time, _ float64, queued bool) {
+	c.charged, c.ticket = c.needed, c.needed.Spend(now, queued)
+}
+
+func (c *throttleClaim) Refund(time.Time, float64) { c.end() }
+
+func (c *throttleClaim) Forecast(now time.Time, ahead, _ float64) admit.Forecast {
+	f := c.needed.lane.Forecast(now, 0, 0)
+	f.Likely = max(f.Likely, c.needed.Likely(now, ahead))
+	return f
+}
+
+func (c *throttleClaim) end() {
+	if t := c.charged; t != nil {
+		t.Done(&c.ticket)
+		t.Wake()
+		c.charged, c.ticket = nil, learn.Ticket{}
+	}
+}
+
+func (c *attemptClaim) family() family { return family{c.traits()[endpoint.Method], c.endpoint.Family} }
+
+// hearPass tells the call's family, if that has been refused before, that the call has passed.
+func (c *attemptClaim) hearPass(events []transport.Event, now time.Time) []transport.Event {
+	if len(c.account.Value.throttles) == 0 {
+		return events
+	}
+	t, traits := c.account.Value.throttleOf(c.family()), c.traits()
+	if t == nil {
+		return events
+	}
+	if t != c.throttle.charged {
+		c.throttle.end()
+	}
+	if t.pause.Left(now) > time.Second && c.asked.After(t.pausedAt) && !t.pausedAt.IsZero() {
+		t.blame.Narrow(traits)
+	}
+	if t.blame.Pass(traits); t.blame.Covers(traits) {
+		t.admitted, t.flowing = true, true
+		t.Pass(now, &c.throttle.ticket)
+	} else if c.asked.After(t.opened) {
+		t.othersPass = true
+	}
+	t.Wake()
+	return t.announce(events, now, t.View)
+}
+
+// hearRefusal learns from a refusal that no stated count explains, and says what that means for a retry.
+func (c *attemptClaim) hearRefusal(events []transport.Event, a *answer) []transport.Event {
+	t := c.account.Value.openThrottle(c.family(), a.At)
+	if t != c.throttle.charged {
+		c.throttle.end()
+	}
+	// A refusal can be waited out only if calls like this one pass at other times.
+	passes := t.admitted || !t.othersPass && c.adaptive.passed.has(c.call.Req)
+	t.NoCap = c.adaptive.cfg.NoCap
+	t.blame.Refuse(c.traits(), a.local)
+	v := t.Refuse(&c.throttle.ticket, &a.Answer, passes)
+	if v.Binds && a.Pause > 0 {
+		if t.pause.Left(a.At) == 0 {
+			t.pausedAt = c.asked
+		}
+		events = t.hold(events, a.At, a.Pause)
+	}
+	// A retry that is refused while others are admitted may be at fault itself.
+	c.call.Paced = c.call.Paced || v.Limit
+	a.temporary = v.Limit && passes && !(t.flowing && layer.KindOf(c.call.Req.Context()) == transport.AttemptRetry)
+	t.refused, t.flowing = t.refused || a.Outcome == learn.Refused, false
+	t.Wake()
+	return t.announce(events, a.At, t.View)
+}

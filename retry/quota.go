@@ -1,0 +1,34 @@
+package retry
+
+import (
+	"context"
+	"time"
+
+	"github.com/steady/steady/internal/layer"
+	"github.com/steady/steady/transport"
+)
+
+// excusedBackoffs is how many excused attempts lengthen the backoff. The limiter does the waiting after that.
+const excusedBackoffs = 2
+
+// quotaWait is the time that a call has spent waiting for a quota to come back.
+type quotaWait struct {
+	since   time.Time
+	excused int // attempts that do not count towards the default MaxAttempts
+}
+
+// excuse leaves an attempt uncounted if a quota that is known to come back refused it, for as long as the call
+// may wait. A number of attempts that the user set is never stretched.
+func (c *call) excuse(ctx context.Context, failed result) {
+	if !c.waitsOut || !layer.IsTemporary(failed.resp) || ctx.Value(maxAttemptsKey{}) != nil {
+		return
+	}
+	w := &c.quotaWait
+	if w.excused == 0 {
+		w.since = time.Now()
+	}
+	// An allowance in the context shrinks as it is used. The configured one is for each wait.
+	if _, shrinks := transport.MaxWait(ctx); shrinks && layer.MayWait(ctx, 0) > 0 || time.Since(w.since) < layer.MayWait(ctx, c.MaxWait) {
+		w.excused++
+	}
+}
