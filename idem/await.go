@@ -111,7 +111,7 @@ func (c *call) lead(f *flight) (found decision) {
 				return decision{err: err}
 			}
 			if c.gate.Closed() { // the call that it waits for is another process's
-				return finding{err: fmt.Errorf("%w: %w", layer.ErrDraining, ErrInProgress)}
+				return decision{err: fmt.Errorf("%w: %w", layer.ErrDraining, ErrInProgress)}
 			}
 		}
 	}
