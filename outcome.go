@@ -7,6 +7,7 @@ import (
 
 	"github.com/steady/steady/internal/attempt"
 	"github.com/steady/steady/internal/layer"
+	"github.com/steady/steady/internal/timeline"
 	"github.com/steady/steady/transport"
 )
 
@@ -72,10 +73,13 @@ func (t *tracker) end(resp *http.Response, err error) {
 }
 
 // outermost is the top of every chain. It makes the outcome true whichever layers the chain has, and
-// reports it to the call's tracker.
+// reports it to the call's tracker. It also begins the call's timeline.
 type outermost struct{ layer.Inner }
 
 func (o *outermost) RoundTrip(req *http.Request) (*http.Response, error) {
+	if t := timeline.TrackerOf(req.Context()); t != nil {
+		return t.RoundTrip(req, o.RoundTrip) // which comes back here with no tracker
+	}
 	t := trackerOf(req.Context())
 	if t == nil {
 		return attempt.SendUntraced(o.Next, req)

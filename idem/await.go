@@ -211,6 +211,7 @@ func (c *call) wait(ready <-chan struct{}, d time.Duration) error {
 	if left <= 0 {
 		return ErrInProgress
 	}
+	c.waitedForDuplicate = c.waitedForDuplicate || ready != nil || c.seenRunning()
 	timer := time.NewTimer(min(d, left))
 	defer timer.Stop()
 	defer func() { layer.Waited(ctx, time.Since(start)) }()

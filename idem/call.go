@@ -32,6 +32,7 @@ type call struct {
 	began   time.Time
 	mayWait time.Duration
 	keyView
+	waitedForDuplicate bool // for its timeline
 }
 
 func (d *Dedupe) newCall(req *http.Request, from source) (*call, error) {

@@ -79,6 +79,7 @@ func (d *deduping) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	c.gate = d.Gate
 	found := c.await()
+	c.recordWait()
 	switch {
 	case found.lease != nil:
 		return c.send(d.Next, found.lease)

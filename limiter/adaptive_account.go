@@ -49,6 +49,7 @@ func (c *account) newLane(name string) lane {
 
 // hold pauses the lane, and appends an event if that is news.
 func (l *lane) hold(events []transport.Event, now time.Time, d time.Duration) []transport.Event {
+	l.NotePause(now, min(d, learn.LongestPause))
 	if !l.pause.Extend(now, d) {
 		return events
 	}

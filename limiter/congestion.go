@@ -49,7 +49,7 @@ type cappedGroup struct {
 
 func newCaps(cfg AdaptiveConfig) *caps {
 	c := &caps{disabled: cfg.NoCap}
-	c.layer = admit.Layer{Claim: c.claim, Name: adaptiveLayer, MaxWait: cfg.MaxWait, MaxQueue: cfg.MaxQueue}
+	c.layer = admit.Layer{Claim: c.claim, Name: adaptiveLayer, WaitReason: "learned cap", MaxWait: cfg.MaxWait, MaxQueue: cfg.MaxQueue}
 	c.hosts = keyed.NewInPlace(maxCappedHosts, func(key keyed.Key, h *cappedHost) {
 		h.whole.queue = admit.Queue{Layer: &c.layer, Key: key.String()}
 	}, func(h *cappedHost) bool { return !c.alert.Load() || h.whole.Cap() == 0 })

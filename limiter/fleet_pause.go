@@ -65,6 +65,7 @@ func (f *fleet) hearPause(req *http.Request, c *caller, asked time.Time, pause t
 	left := c.pauseLeft(now)
 	if news = pause > 0 && (left == 0 || pause-left >= pauseLag); news {
 		c.until = now.Add(pause)
+		c.queue.NotePause(now, pause)
 		c.queue.Review()
 	}
 	f.layer.Unlock()

@@ -57,3 +57,38 @@ func TestTheRootPackageCompilesNoSubPackageDependency(t *testing.T) {
 		}
 	}
 }
+
+// stackCall returns a function that sends one healthy call through the default stack.
+func stackCall(withTimeline bool, observers ...transport.Observer) func() {
+	resp, req := &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, httptest.NewRequest(http.MethodGet, "https://api.test/", nil)
+	stack := observedStack(transport.RoundTripperFunc(func(*http.Request) (*http.Response, error) { return resp, nil }), observers...)
+	return func() {
+		if !withTimeline {
+			_, _ = stack.RoundTrip(req)
+			return
+		}
+		ctx, timeline := observe.TrackTimeline(req.Context())
+		_, _ = stack.RoundTrip(req.WithContext(ctx))
+		timeline()
+	}
+}
+
+// The cases are in this order because the first timeline in a process makes later calls look for one.
+func BenchmarkTimeline(b *testing.B) {
+	for _, c := range []struct {
+		name string
+		call func()
+	}{
+		{"never used", stackCall(false)},
+		{"TrackTimeline", stackCall(true)},
+		{"SlowCalls", stackCall(false, observe.NewSlowCalls(observe.SlowConfig{}))},
+		{"used by other calls", stackCall(false)},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				c.call()
+			}
+		})
+	}
+}

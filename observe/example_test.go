@@ -26,7 +26,7 @@ func get(client *http.Client, url string) {
 
 // steadyOutput drops the fields that differ from run to run.
 func steadyOutput(_ []string, a slog.Attr) slog.Attr {
-	if a.Key == slog.TimeKey || a.Key == "host" || a.Key == "duration" {
+	if a.Key == slog.TimeKey || a.Key == "host" || a.Key == "call_id" || a.Key == "duration" {
 		return slog.Attr{}
 	}
 	return a

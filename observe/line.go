@@ -17,10 +17,12 @@ import (
 func describe(ctx context.Context, e *transport.Event) (slog.Level, string) {
 	switch e.Kind {
 	case transport.EventCall:
-		if isTrouble(e) {
+		if deservesWarning(e) {
 			return slog.LevelWarn, "steady: call failed"
 		}
 		return slog.LevelDebug, "steady: call ended"
+	case transport.EventSlow:
+		return slog.LevelWarn, "steady: slow call"
 	case transport.EventRetry:
 		return slog.LevelInfo, "steady: retrying"
 	case transport.EventGiveUp:
@@ -72,9 +74,9 @@ func describeFallback(e *transport.Event) (slog.Level, string) {
 	return slog.LevelWarn, "steady: target failed"
 }
 
-// isTrouble leaves out what is the caller's own business, such as a 404 or a cancellation, and a
-// refusal, which has a line of its own.
-func isTrouble(e *transport.Event) bool {
+// deservesWarning reports whether a call failed through the fault of the server or the network. A 404 or a
+// cancellation is the caller's own affair, and a refusal has a line of its own.
+func deservesWarning(e *transport.Event) bool {
 	if e.Err != nil {
 		class := Classify(e.Err)
 		return class != "canceled" && class != "refused"
@@ -83,10 +85,10 @@ func isTrouble(e *transport.Event) bool {
 }
 
 // fieldsOf lists the fields that e has set.
-func fieldsOf(e *transport.Event) []slog.Attr {
+func fieldsOf(ctx context.Context, e *transport.Event) []slog.Attr {
 	text := func(name, value string) slog.Attr { return slog.String(name, keyed.Shorten(value)) }
 	fields := slices.DeleteFunc([]slog.Attr{
-		text("event", string(e.Kind)), text("layer", e.Layer), text("method", e.Method), text("host", e.Host),
+		text("event", string(e.Kind)), text("call_id", CallID(ctx)), text("layer", e.Layer), text("method", e.Method), text("host", e.Host),
 		text("scope", e.Scope), text("tenant", e.Tenant), text("key", e.Key),
 		text("reason", cmp.Or(e.Reason, refusalReason(e.Err))), text("error", Classify(e.Err)),
 		slog.Int("status", e.Status), slog.Int("attempt", e.Attempt), slog.Int("queued", e.Queued),
@@ -94,6 +96,9 @@ func fieldsOf(e *transport.Event) []slog.Attr {
 	}, isUnset)
 	if e.Kind == transport.EventQuota && e.Remaining >= 0 {
 		fields = append(fields, slog.Float64("remaining", e.Remaining))
+	}
+	if t, ok := ctx.Value(timelineKey{}).(*Timeline); ok && e.Kind == transport.EventSlow {
+		fields = append(fields, slog.String("timeline", t.oneLine()))
 	}
 	return fields
 }

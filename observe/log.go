@@ -34,23 +34,23 @@ type sink interface {
 
 type logObserver struct {
 	sink  sink
-	flood floodGuard
+	limit lineLimiter
 }
 
 func (l *logObserver) Observe(ctx context.Context, e transport.Event) {
-	if held := l.flood.overdue(); held != nil {
+	if held := l.limit.endPeriod(); held != nil {
 		l.sink.write(ctx, held.level, "steady: log lines held back", held.fields())
 	}
 	level, message := describe(ctx, &e)
 	if !l.sink.enabled(ctx, level) {
 		return
 	}
-	if level > slog.LevelDebug && !l.flood.admit(&e, level) {
+	if level > slog.LevelDebug && !l.limit.allow(&e, level) {
 		if level = slog.LevelDebug; !l.sink.enabled(ctx, level) {
 			return
 		}
 	}
-	l.sink.write(ctx, level, message, fieldsOf(&e))
+	l.sink.write(ctx, level, message, fieldsOf(ctx, &e))
 }
 
 type slogSink struct{ logger *slog.Logger }

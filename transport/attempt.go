@@ -64,7 +64,8 @@ func AttemptOf(ctx context.Context) Attempt {
 }
 
 // RecordWait tells the stack that a layer of yours has just held an attempt for d. The time is taken from
-// the call's [WithMaxWait] allowance, and a deadline that it used up is not blamed on the server.
+// the call's [WithMaxWait] allowance, and a deadline that it used up is not blamed on the server. A
+// timeline shows it as a wait.
 func RecordWait(ctx context.Context, d time.Duration) {
 	if d <= 0 {
 		return
@@ -73,4 +74,7 @@ func RecordWait(ctx context.Context, d time.Duration) {
 		spent.Add(int64(d))
 	}
 	callctx.AdmissionOf(ctx).HeldUntil(time.Now())
+	if timeline, ok := ctx.Value(callctx.TimelineKey{}).(callctx.WaitRecorder); ok {
+		timeline.RecordWait(d)
+	}
 }

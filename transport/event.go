@@ -38,6 +38,9 @@ const (
 	EventMember EventKind = "member"
 	// EventReplay is a call answered with another call's response: Status, and the Duration waited.
 	EventReplay EventKind = "replay"
+	// EventSlow is a call that took longer than a threshold, to the end of its body: Status or Err, Duration,
+	// and what took longest as Reason. Only the Log of an observe.SlowConfig gets it.
+	EventSlow EventKind = "slow"
 	// EventStoreDown is a shared store failing: Err, and what is done instead as Reason.
 	EventStoreDown EventKind = "store_down"
 	// EventStoreUp is a shared store working again.

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/steady/steady/internal/callctx"
 	"github.com/steady/steady/internal/layer"
 	"github.com/steady/steady/transport"
 )
@@ -142,9 +143,12 @@ func (c *Call) charge(now time.Time, queued bool) {
 func (c *Call) queue(lock *Layer) error {
 	c.Req = layer.TrackWaits(c.Req)
 	w, slept := c.waitInLine(lock)
-	if waited := time.Since(w.arrived); slept && waited > 0 {
+	now := time.Now()
+	w.account.report(w.last, w.arrived, now)
+	if waited := now.Sub(w.arrived); slept && waited > 0 {
 		c.Waited = waited
-		transport.RecordWait(c.Req.Context(), waited)
+		layer.Waited(c.Req.Context(), waited)
+		callctx.AdmissionOf(c.Req.Context()).HeldUntil(now)
 		transport.Emit(c.Req, transport.Event{
 			Kind: transport.EventQueued, Layer: w.last.Layer.Name, Key: w.last.Key, Duration: waited, Queued: w.stillQueued,
 		})

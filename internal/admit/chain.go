@@ -7,6 +7,7 @@ import (
 
 	"github.com/steady/steady/internal/callctx"
 	"github.com/steady/steady/internal/layer"
+	"github.com/steady/steady/internal/timeline"
 	"github.com/steady/steady/transport"
 )
 
@@ -20,7 +21,9 @@ func Chain(base http.RoundTripper, gate *layer.Gate, layers []transport.Middlewa
 	mayWait := baseMayWait
 
 	rt, reporter := base, &sendReporter{Inner: layer.Over(base)}
-	if !baseMayWait {
+	if isRouter {
+		rt = &routerBase{reporter.Inner}
+	} else if !baseMayWait {
 		rt, reporter.Gate = reporter, gate
 	}
 	rt = gate.Onto(rt)
@@ -58,5 +61,19 @@ func (s *sendReporter) RoundTrip(req *http.Request) (*http.Response, error) {
 			r.reached.Store(true)
 		}
 	}
-	return s.Next.RoundTrip(req)
+	return sendRecorded(s.Next, req)
+}
+
+// routerBase records attempts above a router, some of whose routes may be plain transports.
+type routerBase struct{ layer.Inner }
+
+func (r *routerBase) RoundTrip(req *http.Request) (*http.Response, error) {
+	return sendRecorded(r.Next, req)
+}
+
+func sendRecorded(base http.RoundTripper, req *http.Request) (*http.Response, error) {
+	if call := timeline.CallOf(req.Context()); call != nil {
+		return call.Send(base, req)
+	}
+	return base.RoundTrip(req)
 }

@@ -18,6 +18,8 @@ type Layer struct {
 	Claim func(c *Call) (Claim, error)
 	// Name is the layer as refusals and events show it.
 	Name string
+	// WaitReason is what a timeline calls a wait in the layer. Empty means a reason that goes by Name.
+	WaitReason string
 	// MaxWait and MaxQueue are as the user set them, so zero means the default.
 	MaxWait  time.Duration
 	MaxQueue int

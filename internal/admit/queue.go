@@ -13,6 +13,7 @@ type Queue struct {
 	waitList *waitList // nil while no waiter needs the constraint
 	watches  map[*Watch]struct{}
 	fetching bool
+	paused   pauseClock
 }
 
 // waitList is the state of a Queue that has work.

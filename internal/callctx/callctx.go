@@ -18,7 +18,14 @@ type (
 	WaitedKey struct{}
 	// AdmissionKey holds an *Admission.
 	AdmissionKey struct{}
+	// TimelineKey holds a *timeline.Call, which is a WaitRecorder.
+	TimelineKey struct{}
+	// URLKey holds the *url.URL of a call that has observers. Events leave it out, since it may hold a secret.
+	URLKey struct{}
 )
+
+// WaitRecorder is told of the waits in layers that are not steady's.
+type WaitRecorder interface{ RecordWait(time.Duration) }
 
 // Admission is what an admission point tells the layers beneath it about one attempt, and how they tell
 // it that the attempt has waited again.

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 	"unicode/utf8"
 
@@ -19,6 +20,8 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/steady/steady"
+	kit "github.com/steady/steady/internal/testkit"
+	"github.com/steady/steady/observe"
 	"github.com/steady/steady/observe/otelsteady"
 	"github.com/steady/steady/retry"
 	"github.com/steady/steady/transport"
@@ -111,6 +114,19 @@ func TestEventsBecomeMetrics(t *testing.T) {
 	if got := m.wants(t, want); len(got) != len(want) {
 		t.Errorf("there are other series among %v", got)
 	}
+}
+
+func TestTheDurationAlwaysHasAPort(t *testing.T) {
+	m := newMetered(otelsteady.Config{})
+	chain := observe.New(m.Observer).Wrap(transport.RoundTripperFunc(func(*http.Request) (*http.Response, error) {
+		return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, nil
+	}))
+	want := map[string]float64{}
+	for url, port := range map[string]string{"https://api.test/": "443", "http://api.test/": "80", "https://api.test:8443/": "8443"} {
+		synctest.Test(t, func(t *testing.T) { kit.Get(t.Context(), chain, url) })
+		want["http.client.request.duration{http.request.method=GET,http.response.status_code=200,server.address=api.test,server.port="+port+"}"] = 0
+	}
+	m.wants(t, want)
 }
 
 func TestLabelsAreBoundedAndNothingGoesUncounted(t *testing.T) {

@@ -40,7 +40,7 @@ func newInstruments(meter metric.Meter) instruments {
 	}
 }
 
-// reported passes on an instrument, which a provider returns in working order even beside an error.
+// reported hands any error to otel.Handle and returns the instrument, which is usable even after an error.
 func reported[T any](instrument T, err error) T {
 	if err != nil {
 		otel.Handle(err)

@@ -19,14 +19,14 @@ import (
 // other is the semantic conventions' word for a value outside the known set.
 const other = "_OTHER"
 
-// maxWords bounds the names of layers, reasons and states, of which a user's own layer may make any number.
-const maxWords = 128
+// maxNames bounds the names of layers, reasons and states, of which a user's own layer may make any number.
+const maxNames = 128
 
 // series is the labels of one measurement. Those left empty are omitted.
 type series struct {
 	host, scope, target, layer, reason, breaker string
 	method, errorType, outcome                  string // bounded by the functions that make them
-	status                                      int
+	status, defaultPort                         int
 }
 
 // labels is a series in the forms that instruments take, built once so that recording allocates nothing.
@@ -36,20 +36,20 @@ type labels struct {
 	observe []metric.ObserveOption
 }
 
-// labeller turns series into labels. Values get a label of their own in order of arrival, and keep it,
-// since an exporter never forgets a series either.
+// labeller turns series into labels. The first values to be seen keep their names for good, because an exporter
+// never forgets a series either. Later ones become "_OTHER".
 type labeller struct {
 	stack string
 
 	mu                            sync.RWMutex
-	hosts, scopes, targets, words vocabulary
+	hosts, scopes, targets, names valueSet
 	known                         map[series]*labels
 }
 
 func newLabeller(stack string, maxKeys int) *labeller {
 	return &labeller{
 		stack: stack, known: map[series]*labels{},
-		hosts: newVocabulary(maxKeys), scopes: newVocabulary(maxKeys), targets: newVocabulary(maxKeys), words: newVocabulary(maxWords),
+		hosts: newValueSet(maxKeys), scopes: newValueSet(maxKeys), targets: newValueSet(maxKeys), names: newValueSet(maxNames),
 	}
 }
 
@@ -63,11 +63,11 @@ func (l *labeller) of(s series) *labels {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if s.host = l.hosts.admit(strings.ToLower(s.host)); s.host == other {
+	if s.host = l.hosts.intern(strings.ToLower(s.host)); s.host == other {
 		s.scope = "" // so that unlabelled hosts do not use up the scopes
 	}
-	s.scope, s.target = l.scopes.admit(s.scope), l.targets.admit(s.target)
-	s.layer, s.reason, s.breaker = l.words.admit(s.layer), l.words.admit(s.reason), l.words.admit(s.breaker)
+	s.scope, s.target = l.scopes.intern(s.scope), l.targets.intern(s.target)
+	s.layer, s.reason, s.breaker = l.names.intern(s.layer), l.names.intern(s.reason), l.names.intern(s.breaker)
 	if l.known[s] == nil {
 		set := metric.WithAttributes(append(s.attributes(), texts(attribute.String("steady.stack", l.stack))...)...)
 		l.known[s] = &labels{[]metric.AddOption{set}, []metric.RecordOption{set}, []metric.ObserveOption{set}}
@@ -90,6 +90,8 @@ func (s series) attributes() []attribute.KeyValue {
 	)
 	if port, err := strconv.Atoi(server.Port()); err == nil {
 		attributes = append(attributes, attribute.Int("server.port", port))
+	} else if s.defaultPort != 0 {
+		attributes = append(attributes, attribute.Int("server.port", s.defaultPort))
 	}
 	if s.status != 0 {
 		attributes = append(attributes, attribute.Int("http.response.status_code", s.status))
@@ -105,16 +107,17 @@ func texts(attributes ...attribute.KeyValue) []attribute.KeyValue {
 // clean makes text short and valid. One invalid byte would make an exporter fail the whole batch.
 func clean(text string) string { return keyed.Shorten(strings.ToValidUTF8(text, "\uFFFD")) }
 
-// vocabulary is the values that one label has taken.
-type vocabulary struct {
+// valueSet is the bounded set of values that one label has taken.
+type valueSet struct {
 	max    int
 	values map[string]string
 }
 
-func newVocabulary(limit int) vocabulary { return vocabulary{limit, map[string]string{}} }
+func newValueSet(limit int) valueSet { return valueSet{limit, map[string]string{}} }
 
-// admit returns the vocabulary's own copy of value, since a host is a slice of its URL, or other if it is full.
-func (v vocabulary) admit(value string) string {
+// intern returns the set's copy of value, or other if the set is full. It copies because a host is a slice of
+// its URL, which must not be kept.
+func (v valueSet) intern(value string) string {
 	if value == "" {
 		return ""
 	}

@@ -8,11 +8,13 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"net/url"
 	"sync"
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/metric"
 
+	"github.com/steady/steady/internal/callctx"
 	"github.com/steady/steady/internal/check"
 	"github.com/steady/steady/observe"
 	"github.com/steady/steady/transport"
@@ -103,6 +105,7 @@ func (o *Observer) count(ctx context.Context, counter metric.Int64Counter, s ser
 func (o *Observer) recordCall(ctx context.Context, s series, e *transport.Event) {
 	timed := s
 	timed.method, timed.status, timed.errorType = methodLabel(e.Method), statusLabel(e.Status), errorType(e)
+	timed.defaultPort = defaultPortOf(ctx)
 	o.duration.Record(ctx, e.Duration.Seconds(), o.labels.of(timed).record...)
 
 	switch {
@@ -115,6 +118,18 @@ func (o *Observer) recordCall(ctx context.Context, s series, e *transport.Event)
 	}
 	o.count(ctx, o.calls, s)
 }
+
+// defaultPortOf is the port of the call's scheme, or zero. The conventions require server.port on the duration
+// metric even if the URL states none.
+func defaultPortOf(ctx context.Context) int {
+	u, _ := ctx.Value(callctx.URLKey{}).(*url.URL)
+	if u == nil {
+		return 0
+	}
+	return defaultPorts[u.Scheme]
+}
+
+var defaultPorts = map[string]int{"http": 80, "https": 443}
 
 func (o *Observer) recordStore(ctx context.Context, layer string, down bool) {
 	labels := o.labels.of(series{layer: layer})

@@ -29,7 +29,7 @@ func TestStateIsBounded(t *testing.T) {
 		name := fmt.Sprint(i)
 		observer.Observe(t.Context(), transport.Event{Kind: transport.EventRefusal, Host: name, Scope: name, Layer: name})
 	}
-	if got := len(observer.labels.known); got > maxWords+1 {
+	if got := len(observer.labels.known); got > maxNames+1 {
 		t.Errorf("%d series are remembered", got)
 	}
 }

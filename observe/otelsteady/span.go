@@ -9,8 +9,8 @@ import (
 	"github.com/steady/steady/transport"
 )
 
-// addSpanEvent puts e on the span of ctx, unless e only ends a call that one attempt settled well,
-// which the span shows by itself.
+// addSpanEvent adds e to the span of ctx. It skips the end of a call whose first attempt succeeded, since the
+// span itself shows that.
 func addSpanEvent(ctx context.Context, e *transport.Event) {
 	span := trace.SpanFromContext(ctx)
 	if !span.IsRecording() || e.Kind == transport.EventCall && e.Attempt == 1 && errorType(e) == "" {

@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"math"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/steady/steady/observe"
 	"github.com/steady/steady/transport"
 )
 
@@ -46,6 +48,11 @@ func number(values url.Values, name string, preset, low, high int) (int, error) 
 
 func (q query) matches(s *transport.State) bool {
 	return (q.Layer == "" || s.Layer == q.Layer) && (strings.Contains(s.Key, q.Text) || strings.Contains(s.Host, q.Text))
+}
+
+func (q query) matchesCall(t *observe.Timeline) bool {
+	inLayer := q.Layer == "" || slices.ContainsFunc(t.Parts, func(p observe.Part) bool { return p.Layer == q.Layer })
+	return inLayer && (strings.Contains(t.ID, q.Text) || strings.Contains(t.Host, q.Text) || strings.Contains(t.Tenant, q.Text))
 }
 
 // link is relative, so that the page works under any prefix.

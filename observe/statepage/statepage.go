@@ -1,5 +1,5 @@
 // Package statepage serves the live state of a stack, for an operator to read: hosts, learned rates,
-// queues and breakers, as a plain page or as JSON.
+// queues, breakers, and recent slow and refused calls. It answers with a plain page or with JSON.
 //
 // The page holds no credential, but it does name hosts and tenants, and it checks nobody's identity.
 // Mount it where you mount pprof.
@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/steady/steady/observe"
 	"github.com/steady/steady/transport"
 )
 
@@ -33,7 +34,12 @@ var page = template.Must(template.New("page").Funcs(template.FuncMap{
 //	q       only keys and hosts that contain this text
 //	limit   rows to show, from 1 to 10,000; the default is 200
 //	offset  rows to skip
-func Handler(stacks ...transport.Snapshotter) http.Handler {
+func Handler(stacks ...transport.Snapshotter) http.Handler { return HandlerWithCalls(nil, stacks...) }
+
+// HandlerWithCalls is [Handler], and also lists the recent slow and refused calls with their timelines. There, q
+// matches a call's id, host or tenant, layer matches the calls that waited or were refused in it, and limit
+// applies too. calls may be nil.
+func HandlerWithCalls(calls *observe.SlowCalls, stacks ...transport.Snapshotter) http.Handler {
 	if i := slices.Index(stacks, nil); i >= 0 {
 		panic(fmt.Errorf("statepage.Handler: stack %d is nil", i))
 	}
@@ -55,6 +61,9 @@ func Handler(stacks ...transport.Snapshotter) http.Handler {
 			states = append(states, stack.Snapshot()...)
 		}
 		v := newView(states, q)
+		if calls != nil {
+			v.addCalls(calls.Recent())
+		}
 
 		header.Set("Cache-Control", "no-store")
 		header.Set("X-Content-Type-Options", "nosniff")

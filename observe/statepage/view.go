@@ -6,14 +6,17 @@ import (
 	"slices"
 
 	"github.com/steady/steady/internal/keyed"
+	"github.com/steady/steady/observe"
 	"github.com/steady/steady/transport"
 )
 
 // view is one page of a snapshot.
 type view struct {
-	Layers  []*layerTotal     `json:"layers"`  // of the whole snapshot, whatever the query
-	Matched int               `json:"matched"` // how many states the query matches, on all pages
-	States  []transport.State `json:"states"`
+	Layers     []*layerTotal      `json:"layers"`  // of the whole snapshot, whatever the query
+	Matched    int                `json:"matched"` // how many states the query matches, on all pages
+	States     []transport.State  `json:"states"`
+	Calls      []observe.Timeline `json:"calls,omitzero"` // nil unless the page has a source of them
+	ListsCalls bool               `json:"-"`
 
 	Query                query  `json:"-"`
 	Previous, Next, JSON string `json:"-"` // links
@@ -50,11 +53,16 @@ func newView(states []transport.State, q query) *view {
 	return v
 }
 
-var breakerTrouble = map[string]int{"half-open": 1, "open": 2}
+func (v *view) addCalls(calls []observe.Timeline) {
+	calls = slices.DeleteFunc(calls, func(t observe.Timeline) bool { return !v.Query.matchesCall(&t) })
+	v.Calls, v.ListsCalls = append([]observe.Timeline{}, calls[:min(v.Query.limit, len(calls))]...), true
+}
+
+var breakerSeverity = map[string]int{"half-open": 1, "open": 2}
 
 func worstFirst(a, b *transport.State) int {
 	return cmp.Or(
-		cmp.Compare(breakerTrouble[b.Breaker], breakerTrouble[a.Breaker]),
+		cmp.Compare(breakerSeverity[b.Breaker], breakerSeverity[a.Breaker]),
 		cmp.Compare(b.Queued, a.Queued),
 		cmp.Compare(b.RetryAfter, a.RetryAfter),
 		cmp.Compare(b.InFlight, a.InFlight),
@@ -73,7 +81,7 @@ func totals(states []transport.State) []*layerTotal {
 		t.Keys++
 		t.InFlight += s.InFlight
 		t.Queued += s.Queued
-		t.NotClosed += min(1, breakerTrouble[s.Breaker])
+		t.NotClosed += min(1, breakerSeverity[s.Breaker])
 	}
 	return layers
 }
