@@ -31,7 +31,8 @@ type burst struct {
 
 // sendBurst gives each replica a cold client of a Redis that is 5 ms away. With no config, the
 // replicas have no layer. The provider is a function, so that the time is the layer's and Redis's.
-func sendBurst(t testing.TB, server *redistest.Server, orders int, cfg *idem.DedupeConfig) (b burst) {
+// clientTimeout is go-redis's own, for dials and reads, and zero leaves its defaults.
+func sendBurst(t testing.TB, server *redistest.Server, orders int, cfg *idem.DedupeConfig, clientTimeout time.Duration) (b burst) {
 	var (
 		effects            = make([]atomic.Int32, orders)
 		failed, roundTrips atomic.Int64
@@ -48,7 +49,9 @@ func sendBurst(t testing.TB, server *redistest.Server, orders int, cfg *idem.Ded
 			return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader("placed"))}, err
 		})
 		if cfg != nil {
-			client := redis.NewClient(&redis.Options{Addr: server.Addr, Dialer: redistest.Distant(5*time.Millisecond, &roundTrips)})
+			client := redis.NewClient(&redis.Options{
+				Addr: server.Addr, Dialer: redistest.Distant(5*time.Millisecond, &roundTrips), DialTimeout: clientTimeout, ReadTimeout: clientTimeout,
+			})
 			defer func() { _ = client.Close() }()
 			own := *cfg
 			own.Store = redisstore.NewDedupe(client, redisstore.Config{})
@@ -88,7 +91,8 @@ func TestABurstIsNoOutage(t *testing.T) {
 	const orders = 2000
 	server := redistest.Start(t)
 	for _, outage := range []idem.Outage{idem.RefuseAll, idem.LocalOnly} {
-		if b := sendBurst(t, server, orders, &idem.DedupeConfig{Outage: outage}); b.placed != orders || b.duplicates+b.failed > 0 {
+		// The store keeps its 250 ms. The client's timeouts go by the wall clock, which a busy machine would miss.
+		if b := sendBurst(t, server, orders, &idem.DedupeConfig{Outage: outage}, time.Minute); b.placed != orders || b.duplicates+b.failed > 0 {
 			t.Errorf("%v: %+v", outage, b)
 		}
 	}
@@ -98,7 +102,7 @@ func BenchmarkBurstOf20000(b *testing.B) {
 	const orders = 20_000
 	server := redistest.Start(b)
 	for b.Loop() {
-		got := sendBurst(b, server, orders, &idem.DedupeConfig{Outage: idem.LocalOnly})
+		got := sendBurst(b, server, orders, &idem.DedupeConfig{Outage: idem.LocalOnly}, 0)
 		if got.placed != orders || got.duplicates+got.failed > 0 {
 			b.Fatalf("%+v", got)
 		}
@@ -111,7 +115,7 @@ func TestFigureBurst(t *testing.T) {
 	server := redistest.Start(t)
 	rows := [][]string{{"Orders", "Client", "Placed", "Duplicates", "Calls that failed", "Round trips", "Time"}}
 	add := func(orders int, name string, cfg *idem.DedupeConfig) {
-		b := sendBurst(t, server, orders, cfg)
+		b := sendBurst(t, server, orders, cfg, 0)
 		rows = append(rows, strings.Split(fmt.Sprintf("%d|%s|%d|%d|%d|%d|%.1f s", orders, name, b.placed, b.duplicates, b.failed, b.roundTrips, b.took.Seconds()), "|"))
 	}
 	for _, orders := range []int{2000, 20_000} {

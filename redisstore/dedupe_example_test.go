@@ -14,9 +14,8 @@ import (
 
 func ExampleNewDedupe() {
 	rdb := redis.NewClient(&redis.Options{Addr: "localhost:6379"})
-	dedupe := idem.NewDedupe(idem.DedupeConfig{
-		Store: redisstore.NewDedupe(rdb, redisstore.Config{Prefix: "shop:"}),
-	})
+	store := redisstore.NewDedupe(rdb, redisstore.Config{Prefix: "shop:"})
+	dedupe := idem.NewDedupe(idem.DedupeConfig{Store: store})
 	client := &http.Client{Transport: steady.New(steady.Config{PerCall: []transport.Middleware{dedupe}})}
 
 	// Nothing reaches Redis until the first keyed write.
