@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strconv"
 	"strings"
@@ -95,6 +96,22 @@ func TestABurstIsNoOutage(t *testing.T) {
 		if b := sendBurst(t, server, orders, &idem.DedupeConfig{Outage: outage}, time.Minute); b.placed != orders || b.duplicates+b.failed > 0 {
 			t.Errorf("%v: %+v", outage, b)
 		}
+	}
+}
+
+// In a burst on a new client, the first dial's time can run out before its goroutine gets to run.
+func TestADialThatTimesOutWithinTheTimeoutIsTriedAgain(t *testing.T) {
+	var dials atomic.Int32
+	client := redis.NewClient(&redis.Options{Addr: redistest.Start(t).Addr, DialerRetries: 1, Dialer: func(ctx context.Context, network, addr string) (net.Conn, error) {
+		var dialer net.Dialer
+		if dials.Add(1) == 1 {
+			dialer.Deadline = time.Now()
+		}
+		return dialer.DialContext(ctx, network, addr)
+	}})
+	defer func() { _ = client.Close() }()
+	if _, _, err := redisstore.NewDedupe(client, patient).Load(t.Context(), "key"); err != nil {
+		t.Error(err)
 	}
 }
 

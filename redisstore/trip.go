@@ -78,6 +78,11 @@ func startTrip[T any](ctx context.Context, timeout time.Duration, call func(cont
 			}
 		}()
 		reply, err := call(ctx)
+		// go-redis times a dial by the wall clock, and does not retry it. If it gave up before awaitTimeout
+		// did, the likely cause is that a burst kept the dial's goroutine from running.
+		if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+			reply, err = call(ctx)
+		}
 		if err != nil && !time.Now().Before(deadline) {
 			err = timeoutError(timeout)
 		}
