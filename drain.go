@@ -6,8 +6,8 @@ import (
 	"net/http"
 	"sync/atomic"
 
-	"github.com/steady/steady/internal/admit"
 	"github.com/steady/steady/internal/layer"
+	"github.com/steady/steady/internal/respbody"
 	"github.com/steady/steady/transport"
 )
 
@@ -49,7 +49,7 @@ func (g *gated) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 	}()
 	resp, err := g.outermost.RoundTrip(req)
-	if err == nil && resp != nil && !admit.HasNoBody(req, resp) && resp.StatusCode != http.StatusSwitchingProtocols {
+	if err == nil && respbody.IsPending(req, resp) {
 		resp.Body, ended = &countedBody{ReadCloser: resp.Body, gate: g.Gate}, false
 	}
 	return resp, err

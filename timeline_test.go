@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/iotest"
 	"testing/synctest"
 	"time"
 
@@ -19,6 +20,7 @@ import (
 	"github.com/steady/steady/breaker"
 	"github.com/steady/steady/fallback"
 	"github.com/steady/steady/idem"
+	"github.com/steady/steady/internal/loadsim"
 	kit "github.com/steady/steady/internal/testkit"
 	"github.com/steady/steady/limiter"
 	"github.com/steady/steady/llm"
@@ -211,6 +213,37 @@ func TestATimelineNamesEachWait(t *testing.T) {
 	}
 }
 
+func TestAPauseThatBeginsDuringAWaitIsToldApart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		base := kit.Play(kit.After(time.Second, kit.Answer(429, "", "Retry-After", "5")), kit.Answer(200, ""))
+		stack := steady.New(steady.Config{Base: base, Retry: retry.Config{Disabled: true}, Concurrency: &limiter.ConcurrencyConfig{MaxInFlight: 1}})
+		go kit.Get(t.Context(), stack, timedURL)
+		synctest.Wait()
+		if got := timelineOfGet(t, stack); waitsOf(got)["cap"] != time.Second || waitsOf(got)["pause"] != 5*time.Second {
+			t.Errorf("want 1s at the cap and 5s of pause in\n%v", got)
+		}
+	})
+}
+
+func TestUnderOverloadEverySlowCallIsExplained(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		slow := observe.NewSlowCalls(observe.SlowConfig{Keep: 1000})
+		server := &loadsim.Server{Work: 500 * time.Millisecond, Workers: func(time.Duration) int { return 5 }}
+		stack := steady.New(steady.Config{Base: server.Start(), Observers: []transport.Observer{slow}})
+		loadsim.Offer(stack, loadsim.Load{Rate: 20, Length: 40 * time.Second, Deadline: 5 * time.Second})
+		var capped time.Duration
+		for _, got := range slow.Recent() {
+			wantSum(t, got)
+			if capped += waitsOf(got)["learned cap"]; slices.ContainsFunc(got.Parts, func(p observe.Part) bool { return p.Kind == "other" }) {
+				t.Fatalf("unexplained time in\n%v", got)
+			}
+		}
+		if capped == 0 {
+			t.Error("no call waited for a learned cap")
+		}
+	})
+}
+
 func sleeper(d time.Duration, reports bool) transport.Middleware {
 	return transport.MiddlewareFunc(func(next http.RoundTripper) http.RoundTripper {
 		return transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
@@ -240,6 +273,39 @@ func TestTheTimelineOfADuplicate(t *testing.T) {
 		go order(t.Context())
 		time.Sleep(time.Second)
 		wantParts(t, timelineOf(t.Context(), t, order), "+2s wait (duplicate)", "+0s other (replay) 201")
+	})
+}
+
+// distantStore takes a second for each read.
+type distantStore struct{ idem.Store }
+
+func (d distantStore) Load(ctx context.Context, key string) ([]byte, time.Duration, error) {
+	time.Sleep(time.Second)
+	return d.Store.Load(ctx, key)
+}
+
+func TestASlowStoreIsNotTakenForADuplicate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		chain := steady.Chain(kit.Play(kit.Answer(201, "")), idem.NewDedupe(idem.DedupeConfig{Store: distantStore{idem.NewMemoryStore(0)}}))
+		wantParts(t, timelineOf(t.Context(), t, func(ctx context.Context) {
+			kit.Do(chain, kit.Request(idem.WithOperation(ctx, "order-1"), "POST", timedURL, strings.NewReader("{}")))
+		}), "+1s wait (store)", "+0s attempt (first) 201 host=a.test")
+	})
+}
+
+func TestTheTimelineOfADownloadThatResumes(t *testing.T) {
+	const s, half = time.Second, 1 << 20
+	synctest.Test(t, func(t *testing.T) {
+		part := func(status int, length int64, end error, header ...string) kit.Step {
+			return func(req *http.Request) (*http.Response, error) {
+				resp, _ := kit.Answer(status, strings.Repeat("x", half), append(header, "ETag", `"v1"`)...)(req)
+				resp.Body, resp.ContentLength = io.NopCloser(&lateBody{io.MultiReader(resp.Body, iotest.ErrReader(end)), 2 * s}), length
+				return resp, nil
+			}
+		}
+		base := kit.Play(part(200, 2*half, io.ErrUnexpectedEOF), part(206, half, io.EOF, "Content-Range", fmt.Sprintf("bytes %d-%d/%d", half, 2*half-1, 2*half)))
+		wantParts(t, timelineOfGet(t, steady.New(steady.Config{Base: base, Retry: fixedBackoff(s)})),
+			"+0s attempt (first) 200 host=a.test", "+2s body connection_lost", "+1s wait (backoff)", "+0s attempt (retry) 206 host=a.test", "+2s body")
 	})
 }
 

@@ -74,21 +74,12 @@ func isSlowCalls(o transport.Observer) bool {
 	return ok
 }
 
-// watch judges a call when its body ends. It also watches the context, since the body of a cancelled call is
-// often left unclosed.
+// watch judges a call when it is over.
 func (s *SlowCalls) watch(call *timeline.Call, req *http.Request, resp *http.Response) {
-	switch ctx := req.Context(); {
-	case !timeline.HasBody(req, resp):
+	if respbody.IsPending(req, resp) {
+		respbody.OnEndOrCancel(req.Context(), resp, func(error) { s.judge(call, req) })
+	} else {
 		s.judge(call, req)
-	case ctx.Done() == nil:
-		respbody.OnEnd(resp, func(error) { s.judge(call, req) })
-	default:
-		stop := context.AfterFunc(ctx, func() { s.judge(call, req) })
-		respbody.OnEnd(resp, func(error) {
-			if stop() {
-				s.judge(call, req)
-			}
-		})
 	}
 }
 

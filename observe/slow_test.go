@@ -17,6 +17,7 @@ import (
 	kit "github.com/steady/steady/internal/testkit"
 	"github.com/steady/steady/limiter"
 	"github.com/steady/steady/observe"
+	"github.com/steady/steady/steadytest"
 	"github.com/steady/steady/transport"
 )
 
@@ -170,6 +171,13 @@ func TestTimelinesAreSafeToReadWhileCallsRun(t *testing.T) {
 		})
 	}
 	calls.Wait()
+}
+
+func TestRecordingKeepsTheRulesOfALayer(t *testing.T) {
+	steadytest.TestLayer(t, func() transport.Middleware {
+		slow := observe.NewSlowCalls(observe.SlowConfig{Threshold: time.Nanosecond})
+		return transport.MiddlewareFunc(func(next http.RoundTripper) http.RoundTripper { return observedStack(next, slow) })
+	})
 }
 
 func TestSlowConfigNamesEveryBadField(t *testing.T) {

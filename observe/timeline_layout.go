@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/steady/steady/internal/keyed"
 	"github.com/steady/steady/internal/timeline"
 )
 
@@ -103,7 +104,7 @@ func partOf(s *timeline.Span) (Part, rank) {
 		p.Kind = partBody
 		return p, rankBody
 	case timeline.Refusal:
-		p.Kind, p.Reason, p.Error = partRefusal, refusalReason(s.Err), ""
+		p.Kind, p.Reason, p.Error = partRefusal, keyed.Shorten(refusalReason(s.Err)), ""
 	case timeline.Substitute:
 		p.Kind = partOther
 	}

@@ -15,7 +15,7 @@ type AttemptKind int
 const (
 	// AttemptFirst is a call's first try.
 	AttemptFirst AttemptKind = iota
-	// AttemptRetry follows a failure. Its call has queued once, so steady serves it before first tries.
+	// AttemptRetry follows a failure. Its call has already waited its turn, so it goes ahead of first tries.
 	AttemptRetry
 	// AttemptHedge is a second copy of a slow attempt. It is worth sending only if it need not wait.
 	AttemptHedge

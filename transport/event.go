@@ -30,7 +30,7 @@ const (
 	// EventQuota is a change in what is known of a quota: Key, Rate or MaxInFlight, Remaining, Queued,
 	// and the source of the limit as Reason.
 	EventQuota EventKind = "quota"
-	// EventPause is a server's stated pause taking hold: Key, Duration.
+	// EventPause begins a pause that a server asked for: Key, Duration.
 	EventPause EventKind = "pause"
 	// EventFallback is the result at one target: its name as Key, Status or Err, and Reason.
 	EventFallback EventKind = "fallback"

@@ -2,7 +2,7 @@
 // the per-call settings that travel in a context, [Event], [Refusal] and [Outcome]. It also has
 // the parts that sit at the edges of a stack: the base transport, timeouts and a router.
 //
-// It imports only the standard library, so a layer of your own can depend on it freely.
+// It needs only the standard library, so a layer of your own can depend on it freely.
 package transport
 
 import "net/http"

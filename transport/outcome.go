@@ -25,7 +25,7 @@ func OutcomeOf(resp *http.Response, err error) Outcome {
 		return outcomeOfError(err)
 	}
 	if req := resp.Request; req != nil {
-		// A record that a later call inherited with the context says nothing about that call.
+		// A later call may reuse this request's context, so a record counts only for the request that owns it.
 		if r, ok := req.Context().Value(outcomeKey{}).(*outcomeRecord); ok && r.owner == req {
 			return r.Outcome
 		}
@@ -92,7 +92,8 @@ func outcomeOfError(err error) Outcome {
 	case errors.As(err, &refusal):
 		return Outcome{}
 	case errors.As(err, &notTLS) && notTLS.Conn != nil:
-		// Known without a record, so that it stays unwrapped: http.Client explains it by its type.
+		// Nothing was sent. This needs no record, so the error stays unwrapped, as http.Client needs it to be
+		// in order to say that the server answered in plain HTTP.
 		return Outcome{Attempts: 1}
 	}
 	return Outcome{Attempts: 1, MayHaveRun: true}

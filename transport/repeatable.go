@@ -9,7 +9,7 @@ import (
 // Repeatable says where a request that may already have run can be sent again.
 type Repeatable int
 
-// The levels, from least to most free.
+// The levels. Each allows more than the one before.
 const (
 	// RepeatNever is a write that nothing protects.
 	RepeatNever Repeatable = iota
@@ -44,7 +44,7 @@ func RepeatableOf(req *http.Request) Repeatable {
 	return level
 }
 
-// isRead has a twin, layer.IsRead, for the packages that cannot see it.
+// isRead must agree with layer.IsRead, which this package cannot import.
 func isRead(req *http.Request) bool {
 	switch req.Method {
 	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace, "QUERY", "PROPFIND":

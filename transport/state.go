@@ -27,7 +27,7 @@ type State struct {
 	Queued   int `json:"queued,omitempty"`
 	MaxQueue int `json:"max_queue,omitempty"`
 
-	// RetryAfter is what is left of a server's pause, or of an open breaker's rest.
+	// RetryAfter is the time until a server's pause ends, or until an open breaker sends a probe.
 	RetryAfter time.Duration `json:"retry_after_ns,omitempty"`
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/steady/steady/internal/callctx"
 	"github.com/steady/steady/internal/layer"
+	"github.com/steady/steady/internal/respbody"
 	"github.com/steady/steady/transport"
 )
 
@@ -206,8 +207,9 @@ func (c *Call) finish() {
 		_ = c.Req.Body.Close()
 	}
 	lock := c.point.layers[0]
-	if c.answered && len(c.holding) > 0 && !HasNoBody(c.Req, c.Resp) {
-		endWithBody(c.Req, c.Resp, lock, slices.Clone(c.holding))
+	if c.answered && len(c.holding) > 0 && !respbody.IsEmpty(c.Req, c.Resp) {
+		held := slices.Clone(c.holding)
+		respbody.OnEndOrCancel(c.Req.Context(), c.Resp, func(error) { endClaims(lock, held) })
 	} else {
 		c.claims = append(c.claims, c.holding...)
 	}

@@ -21,27 +21,6 @@ func endClaims(lock *Layer, claims []Claim) {
 	s.unlock()
 }
 
-// HasNoBody also knows the answers that only HTTP/1 marks with NoBody, which callers often leave unclosed.
-func HasNoBody(req *http.Request, resp *http.Response) bool {
-	return resp.Body == nil || resp.Body == http.NoBody || resp.ProtoMajor >= 2 && (resp.ContentLength == 0 || req.Method == http.MethodHead)
-}
-
-// endWithBody also watches the context, since net/http frees the connection of a cancelled call even if its
-// body is never closed. An upgraded connection outlives its context.
-func endWithBody(req *http.Request, resp *http.Response, lock *Layer, claims []Claim) {
-	ctx := req.Context()
-	if ctx.Done() == nil || resp.StatusCode == http.StatusSwitchingProtocols {
-		respbody.OnEnd(resp, func(error) { endClaims(lock, claims) })
-		return
-	}
-	stop := context.AfterFunc(ctx, func() { endClaims(lock, claims) })
-	respbody.OnEnd(resp, func(error) {
-		if stop() {
-			endClaims(lock, claims)
-		}
-	})
-}
-
 // timeToEnd adds the attempt to the estimate of how long calls take, once its body has ended. Only calls with
 // a deadline use the estimate, so only they are timed. Failures are left out, since they often come quickly.
 func (c *Call) timeToEnd() {

@@ -99,7 +99,7 @@ func (a *sending) end(resp *http.Response, err error) {
 	s.hidden = s.hidden || errors.As(err, &refusal) // a stack beneath sent nothing, and has reported why
 	hidden := s.hidden
 	a.call.mu.Unlock()
-	if !hidden && err == nil && HasBody(a.req, resp) {
+	if !hidden && err == nil && respbody.IsPending(a.req, resp) {
 		a.watchBody(resp, now)
 	}
 }
@@ -117,13 +117,6 @@ func (a *sending) watchBody(resp *http.Response, start time.Time) {
 		defer c.mu.Unlock()
 		body.End, body.Err = time.Now(), err
 	})
-}
-
-// HasBody reports whether the call goes on after the headers of resp, which may be nil. An upgraded connection
-// is no longer a call. HTTP/2 does not mark an empty body with NoBody, and callers often leave one unclosed.
-func HasBody(req *http.Request, resp *http.Response) bool {
-	return resp != nil && resp.Body != nil && resp.Body != http.NoBody && resp.StatusCode != http.StatusSwitchingProtocols &&
-		(resp.ProtoMajor < 2 || resp.ContentLength != 0 && req.Method != http.MethodHead)
 }
 
 // requestIDHeaders are where providers put the id that their support asks for. A CDN's comes last.

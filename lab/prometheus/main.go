@@ -78,14 +78,15 @@ func run(ctx context.Context, listener net.Listener) error {
 	if err != nil {
 		return err
 	}
-	stack := steady.New(steady.Config{Observers: []transport.Observer{observer, observe.Slog(slog.Default())}})
+	slow := observe.NewSlowCalls(observe.SlowConfig{})
+	stack := steady.New(steady.Config{Observers: []transport.Observer{observer, slow, observe.Slog(slog.Default())}})
 	if _, err := observer.Watch(stack); err != nil {
 		return err
 	}
 
 	mux := http.NewServeMux()
 	mux.Handle("/metrics", metrics)
-	mux.Handle("/debug/steady", statepage.Handler(stack))
+	mux.Handle("/debug/steady", statepage.HandlerWithCalls(slow, stack))
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(listener) }()
