@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/steady/steady"
-	"github.com/steady/steady/internal/check"
 	"github.com/steady/steady/retry"
 	"github.com/steady/steady/steadytest"
 	"github.com/steady/steady/transport"
@@ -55,11 +54,19 @@ func parseFlags(args []string) (b batch, err error) {
 	flags.BoolVar(&b.print, "print", false, "print each result to standard output, in order")
 	_ = flags.Parse(args) // it exits on an error
 	return b, errors.Join(
-		check.Field("-items", b.items, b.items >= 1, "must be at least 1"),
-		check.Between("-workers", float64(b.workers), 1, 1000),
-		check.Between("-quota", b.quota, 1, 100_000),
-		check.NotNegative("-bad", b.badEvery),
-		check.Field("an argument", flags.Arg(0), flags.NArg() == 0, "must be a flag"))
+		checkFlag("-items", b.items, b.items >= 1, "must be at least 1"),
+		checkFlag("-workers", b.workers, b.workers >= 1 && b.workers <= 1000, "must be from 1 to 1000"),
+		checkFlag("-quota", b.quota, b.quota >= 1 && b.quota <= 100_000, "must be from 1 to 100000"),
+		checkFlag("-bad", b.badEvery, b.badEvery >= 0, "must not be negative"),
+		checkFlag("an argument", flags.Arg(0), flags.NArg() == 0, "must be a flag"))
+}
+
+// checkFlag is nil if ok holds, and otherwise says which rule the value breaks.
+func checkFlag[T any](name string, value T, ok bool, rule string) error {
+	if ok {
+		return nil
+	}
+	return fmt.Errorf("%s is %v: %s", name, value, rule)
 }
 
 // report is how a run went.

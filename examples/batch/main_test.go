@@ -4,15 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"github.com/steady/steady/internal/figure"
 )
 
 func TestResultsInOrderAndOneErrorEach(t *testing.T) {
@@ -89,17 +85,4 @@ func TestBadFlags(t *testing.T) {
 			t.Errorf("want %q in: %v", want, err)
 		}
 	}
-}
-
-func TestFigureBatch(t *testing.T) {
-	figure.SkipUnlessWanted(t)
-	b, _ := parseFlags(nil)
-	r, err := b.run(t.Context(), io.Discard, io.Discard)
-	if err != nil {
-		t.Fatal(err)
-	}
-	figure.Table(t, "batch", [][]string{
-		{"Items", "Failed", "429s", "Time", "Least that the quota allows"},
-		{strconv.Itoa(r.done), strconv.Itoa(r.failed), strconv.Itoa(r.throttled), fmt.Sprintf("%.1f s", r.took.Seconds()), fmt.Sprintf("%.1f s", r.least.Seconds())},
-	})
 }

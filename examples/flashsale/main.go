@@ -13,7 +13,6 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/steady/steady/internal/check"
 	"github.com/steady/steady/steadytest"
 )
 
@@ -46,12 +45,20 @@ func parseFlags(args []string) (s sale, plotFile string, err error) {
 	s.serve = overLoopback
 	_, known := hints[s.hints]
 	return s, plotFile, errors.Join(
-		check.Between("-load", s.load, 1, 500),
-		check.Between("-quota", s.quota, 1, 100_000),
-		check.Field("-length", s.length, s.length >= time.Second && s.length <= 5*time.Minute, "must be from 1s to 5m"),
-		check.Field("-deadline", s.deadline, s.deadline >= 100*time.Millisecond && s.deadline <= time.Minute, "must be from 100ms to 1m"),
-		check.Field("-hints", s.hints, known, "must be headers, retry-after or none"),
-		check.Field("an argument", flags.Arg(0), flags.NArg() == 0, "must be a flag"))
+		checkFlag("-load", s.load, s.load >= 1 && s.load <= 500, "must be from 1 to 500"),
+		checkFlag("-quota", s.quota, s.quota >= 1 && s.quota <= 100_000, "must be from 1 to 100000"),
+		checkFlag("-length", s.length, s.length >= time.Second && s.length <= 5*time.Minute, "must be from 1s to 5m"),
+		checkFlag("-deadline", s.deadline, s.deadline >= 100*time.Millisecond && s.deadline <= time.Minute, "must be from 100ms to 1m"),
+		checkFlag("-hints", s.hints, known, "must be headers, retry-after or none"),
+		checkFlag("an argument", flags.Arg(0), flags.NArg() == 0, "must be a flag"))
+}
+
+// checkFlag is nil if ok holds, and otherwise says which rule the value breaks.
+func checkFlag[T any](name string, value T, ok bool, rule string) error {
+	if ok {
+		return nil
+	}
+	return fmt.Errorf("%s is %v: %s", name, value, rule)
 }
 
 func run(s sale, plotFile string, out io.Writer) error {

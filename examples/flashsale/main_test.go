@@ -11,7 +11,6 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/steady/steady/internal/figure"
 	"github.com/steady/steady/steadytest"
 )
 
@@ -43,6 +42,9 @@ func inMemory(t *testing.T) func(http.Handler) (http.RoundTripper, string, func(
 }
 
 func TestWholeSaleInVirtualTime(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	synctest.Test(t, func(t *testing.T) {
 		s := saleOf(t, "")
 		s.serve = inMemory(t)
@@ -51,22 +53,17 @@ func TestWholeSaleInVirtualTime(t *testing.T) {
 }
 
 func TestALastingSpikeFromOneTenantSparesTheOthers(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	synctest.Test(t, func(t *testing.T) {
-		s := saleOf(t, overloadFlags)
+		s := saleOf(t, "-lasting -noisy -deadline 2s -length 30s -load 10 -quota 40")
 		s.serve = inMemory(t)
 		shops := s.play(io.Discard)
 		if plain, steady := shops[0], shops[2]; steady.quietSuccessRate() < 0.995 || len(steady.latencies) < len(plain.latencies) {
 			t.Errorf("%q", s.table(shops))
 		}
 	})
-}
-
-const overloadFlags = "-lasting -noisy -deadline 2s -length 30s -load 10 -quota 40"
-
-func TestFigureFlashSaleOverload(t *testing.T) {
-	figure.SkipUnlessWanted(t)
-	s := saleOf(t, overloadFlags)
-	figure.Table(t, "flashsale-overload", s.table(s.play(io.Discard)))
 }
 
 func TestShortSaleOverSockets(t *testing.T) {
@@ -110,32 +107,4 @@ func TestBadFlags(t *testing.T) {
 	if err := run(saleOf(t, ""), filepath.Join(t.TempDir(), "missing", "plot.svg"), &out); err == nil || out.Len() > 0 {
 		t.Errorf("a plot that cannot be written must be refused before the sale: %v", err)
 	}
-}
-
-func TestFigureFlashSale(t *testing.T) {
-	figure.SkipUnlessWanted(t)
-	s := saleOf(t, "")
-	shops := s.play(io.Discard)
-	if checkClaims(t, shops); t.Failed() {
-		return
-	}
-	figure.Table(t, "flashsale", s.table(shops))
-	if err := os.WriteFile(filepath.Join("..", "..", "docs", "flashsale.svg"), plot(s, shops), 0o644); err != nil {
-		t.Fatal(err)
-	}
-}
-
-func TestFigureFlashSaleHarder(t *testing.T) {
-	figure.SkipUnlessWanted(t)
-	var rows [][]string
-	for _, flags := range []string{"-keys", "-hints none"} {
-		run := sale{}.table(saleOf(t, flags).play(io.Discard))
-		if rows == nil {
-			rows = [][]string{append([]string{"Flags"}, run[0]...)}
-		}
-		for _, row := range run[2:] {
-			rows = append(rows, append([]string{"`" + flags + "`"}, row...))
-		}
-	}
-	figure.Table(t, "flashsale-variants", rows)
 }

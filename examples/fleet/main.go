@@ -24,7 +24,6 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/steady/steady/internal/redistest"
 	"github.com/steady/steady/steadytest"
 )
 
@@ -67,17 +66,12 @@ func run(ctx context.Context, o options, out io.Writer) error {
 		return errors.New("-processes and -orders must be at least 1, and -rate from 1 to a million")
 	}
 	if o.redis == "" {
-		dir, err := os.MkdirTemp("", "fleet")
-		if err != nil {
-			return err
-		}
-		defer func() { _ = os.RemoveAll(dir) }()
-		server, err := redistest.Launch(dir)
+		addr, stop, err := startRedis(ctx)
 		if err != nil {
 			return fmt.Errorf("%w\nOr name a running Redis with -redis ADDR", err)
 		}
-		defer server.Kill()
-		o.redis = server.Addr
+		defer stop()
+		o.redis = addr
 	} else if err := ping(ctx, o.redis); err != nil {
 		return fmt.Errorf("no Redis at %s: %w", o.redis, err)
 	}

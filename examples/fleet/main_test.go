@@ -7,8 +7,6 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-
-	"github.com/steady/steady/internal/redistest"
 )
 
 func TestMain(m *testing.M) {
@@ -21,7 +19,11 @@ func TestMain(m *testing.M) {
 
 func TestOnlyTheFleetOnRedisHasNoDuplicates(t *testing.T) {
 	var out strings.Builder
-	if err := run(t.Context(), options{redis: redistest.Start(t).Addr, processes: 3, orders: 20, rate: 200}, &out); err != nil {
+	err := run(t.Context(), options{processes: 3, orders: 20, rate: 200}, &out)
+	if errors.Is(err, errNoRedis) && os.Getenv("STEADY_REQUIRE_REDIS") != "1" {
+		t.Skip(err)
+	}
+	if err != nil {
 		t.Fatal(err)
 	}
 	if !regexp.MustCompile(`each alone +20 +40 .*\n *on Redis +20 +0 `).MatchString(out.String()) {
@@ -31,7 +33,7 @@ func TestOnlyTheFleetOnRedisHasNoDuplicates(t *testing.T) {
 
 func TestSaysHowToGetRedis(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
-	if err := run(t.Context(), options{processes: 1, orders: 1, rate: 1}, io.Discard); !errors.Is(err, redistest.ErrNotInstalled) {
+	if err := run(t.Context(), options{processes: 1, orders: 1, rate: 1}, io.Discard); !errors.Is(err, errNoRedis) {
 		t.Errorf("error = %v", err)
 	}
 }

@@ -97,9 +97,3 @@ func place(ctx context.Context, client *http.Client, base, order string) (placed
 	var answer struct{ Order string }
 	return json.NewDecoder(resp.Body).Decode(&answer) == nil && answer.Order == order, idem.Replayed(resp)
 }
-
-func ping(ctx context.Context, addr string) error {
-	rdb := redis.NewClient(&redis.Options{Addr: addr})
-	defer func() { _ = rdb.Close() }()
-	return rdb.Ping(ctx).Err()
-}
