@@ -1,5 +1,4 @@
-QUICK    := . lab
-MODULES  := $(QUICK) lab/field
+MODULES  := . lab lab/field
 GOLANGCI := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 APIDIFF  := golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
 MODULE   := github.com/steady/steady
@@ -7,18 +6,39 @@ BASELINE := .ci/api.export
 
 # The race detector needs cgo, which Go turns off where there is no C compiler.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
+# Vetting is left to make vet: on a cold cache it would analyse every dependency.
+TEST := -vet=off -timeout 30m $(TESTFLAGS)
 
-.PHONY: test test-slow sweep lint vet api api-baseline figures
+# $(call needs,PROGRAMS) names each program for want of which tests were skipped.
+needs = @for program in $(1); do command -v $$program >/dev/null || echo "Skipped the tests that need $$program: .ci/run shows how to install it."; done
 
+.PHONY: test test-race test-slow test-long test-lab test-field sweep lint vet api api-baseline figures
+
+# The library's quick tests. A test that takes over a second skips itself under -short.
 test:
-	@for module in $(QUICK); do go test -C $$module $(RACE) -timeout 30m $(TESTFLAGS) ./... || exit 1; done
-	@command -v redis-server >/dev/null || echo "Skipped the Redis tests: put redis-server on the PATH (apt-get install redis-server, brew install redis) and run make test again."
-	@command -v promtool >/dev/null || echo "Skipped the alert and dashboard tests: put promtool on the PATH (apt-get install prometheus, brew install prometheus) and run make test again."
+	go test -short $(TEST) ./...
+	$(call needs,redis-server)
+
+test-race:
+	go test -short -race $(TEST) ./...
+	$(call needs,redis-server)
+
+test-slow: test-long test-lab test-field
+
+# All of the library's tests. The race detector is off, since it slows the simulations many times over.
+test-long:
+	go test $(TEST) ./...
+	$(call needs,redis-server)
+
+# Real SDKs and other libraries, fleets of processes, and the soak.
+test-lab:
+	go test -C lab $(RACE) $(TEST) ./...
+	$(call needs,redis-server promtool)
 
 # Heavy SDKs against real servers. The race detector is off, since it would compile them all again.
-test-slow:
-	go test -C lab/field -p 1 -timeout 30m $(TESTFLAGS) ./...
-	@for program in nginx prometheus etcd kube-apiserver weed; do command -v $$program >/dev/null || echo "Skipped the tests that need $$program: .ci/run shows how to install it."; done
+test-field:
+	go test -C lab/field -p 1 $(TEST) ./...
+	$(call needs,nginx prometheus etcd kube-apiserver weed)
 
 # Compares steady with a plain client in generated scenarios. See docs/never-worse.md.
 SEEDS ?= 300

@@ -76,6 +76,9 @@ func (c slowCase) run(t *testing.T, withPlain bool) (plain, stack loadsim.Result
 }
 
 func TestASlowServerIsCappedOnlyIfThatHelps(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	for _, c := range slowCases {
 		t.Run(c.name, func(t *testing.T) {
 			_, stack, possible := c.run(t, false)

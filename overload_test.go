@@ -47,6 +47,9 @@ func overload(rate float64) loadsim.Load {
 const possible = 10 * (200 + 28)
 
 func TestUnderLastingOverloadAnswersAreWholeAndFresh(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	for name, limit := range tenASecond {
 		for _, byArrival := range []bool{false, true} {
 			cfg := limit()

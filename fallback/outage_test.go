@@ -78,6 +78,9 @@ func simulate(t *testing.T, down server) *outage {
 }
 
 func TestFigureOutage(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	rows := [][]string{{"The first target", "Calls", "Answered", "p50", "p99", "Requests to it while down", "Back on it after"}}
 	for _, tc := range []struct {
 		name string

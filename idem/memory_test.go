@@ -105,6 +105,9 @@ func TestAnswerLargerThanTheStoreEvictsNothing(t *testing.T) {
 }
 
 func TestMemoryStoreKeepsToItsBytes(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	lossy := transport.RoundTripperFunc(func(*http.Request) (*http.Response, error) { return nil, errLost })
 	t.Run("answers", func(t *testing.T) { keepsToItsBytes(t, answersOf(1000), nil) })
 	t.Run("unknowns", func(t *testing.T) { keepsToItsBytes(t, lossy, errLost) })

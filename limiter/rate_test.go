@@ -170,6 +170,9 @@ func TestKeyRate(t *testing.T) {
 }
 
 func TestAMillionTenantsStayBoundedAndTheBusyOneStaysLimited(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	synctest.Test(t, func(t *testing.T) {
 		const maxKeys = 1000
 		l := limiter.New(limiter.Config{

@@ -197,6 +197,9 @@ func (sc scenario) stacks(server http.RoundTripper) (stacks []*llm.Stack) {
 }
 
 func TestFigureTokenQuota(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	seeds := uint64(1)
 	if figure.Wanted() {
 		seeds = 10

@@ -121,6 +121,9 @@ func (s *scriptedShop) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func TestTheReleaseAndThisCodeShareOneRedis(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	t.Parallel()
 	server := redistest.Start(t)
 	programs := map[string]string{"old": buildReplica(t, filepath.Join(checkOutRelease(t), "replica")), "new": buildReplica(t, "testdata/replica")}

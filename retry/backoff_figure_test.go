@@ -55,6 +55,9 @@ func stampede(t *testing.T, backoff retry.Backoff) (requests int, mean, p99 time
 }
 
 func TestFigureBackoffs(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	rows, sent := [][]string{{"Backoff", "Collision rate", "Requests sent", "Mean time to succeed", "p99"}}, map[string]int{}
 	for _, b := range []struct {
 		name    string

@@ -103,6 +103,9 @@ type zeros struct{}
 func (zeros) Read(p []byte) (int, error) { clear(p); return len(p), nil }
 
 func TestAGibibyteUploadIsNotHeld(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	const size = 1 << 30
 	var received atomic.Int64
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -27,6 +27,9 @@ const (
 const mostWorse = 0.02
 
 func TestNoWorseThanAPlainClient(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	for seed := range uint64(30) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			s := draw(seed, quickRate)
@@ -38,6 +41,9 @@ func TestNoWorseThanAPlainClient(t *testing.T) {
 }
 
 func TestABreakerThatBlamesTheWholeHostIsCaught(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	blunt := func(s *server) http.RoundTripper {
 		return breaker.New(breaker.Config{ConsecutiveFailures: 5, OpenFor: 10 * time.Second}).Wrap(s)
 	}

@@ -8,6 +8,9 @@ import (
 )
 
 func TestAMillionKeysEvictOnlyWhatIsIdleAndUnheld(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	type value struct{ busy bool }
 	m := New(64, func(Key) *value { return new(value) }, func(v *value) bool { return !v.busy })
 	held, busy := m.Acquire(Key{Name: "held"}), m.Acquire(Key{Name: "busy"})

@@ -39,6 +39,9 @@ func inBubble(t *testing.T, seed uint64, s scenario) (w *world) {
 }
 
 func TestNoWriteTakesEffectTwiceAndNoCallerIsMisled(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	met, ran, calls, placed := map[string]int{}, uint64(0), 0, 0
 	for seed := range *seeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {

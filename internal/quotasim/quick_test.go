@@ -4,6 +4,9 @@ import "testing"
 
 // TestWorlds plays a small world of each kind, against the bars that docs/adaptive.md states.
 func TestWorlds(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	for _, k := range kinds {
 		t.Run(k.name, func(t *testing.T) {
 			w := k.draw(1, 8, 24)
@@ -15,6 +18,9 @@ func TestWorlds(t *testing.T) {
 }
 
 func TestThousandsOfCallsASecondWithNoHeaders(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	w := &world{
 		seed: 1, voice: bare, replicas: 1, trip: 0.002, work: 0.02, length: 10,
 		routes: []route{{name: "orders", plan: plan{rate: 3000, span: 1}, workers: 200}},
@@ -26,6 +32,9 @@ func TestThousandsOfCallsASecondWithNoHeaders(t *testing.T) {
 
 // After each stated pause, every replica thinks that the whole bucket is its to spend.
 func TestReplicasDoNotStampedeAShallowBucket(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	w := &world{
 		seed: 1, replicas: 4, trip: 0.004, work: 0.05, length: 30, deadline: 3,
 		routes: []route{{name: "orders", plan: plan{rate: 150, span: 1}, offered: steadily(450)}},
@@ -40,6 +49,9 @@ func TestReplicasDoNotStampedeAShallowBucket(t *testing.T) {
 // While a bucket is nearly full its refill overflows, which can pass for what strangers spend. A client
 // that believed in them would leave them a reserve.
 func TestALoneClientSpendsADeepBucketWhole(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	for seed := range uint64(12) {
 		w := &world{
 			seed: seed, voice: bucketVoices[2], replicas: 1, trip: 0.01, work: 0.3, length: 12, deadline: 1,
