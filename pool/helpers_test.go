@@ -62,8 +62,6 @@ func (s *service) set(key int, step kit.Step) {
 	s.steps[key] = step
 }
 
-func (s *service) handle(key int, h http.Handler) { s.set(key, kit.InMemory(h).RoundTrip) }
-
 func (s *service) setAll(step kit.Step) {
 	for key := range s.steps {
 		s.set(key, step)

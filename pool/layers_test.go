@@ -11,10 +11,10 @@ import (
 
 	"github.com/steady/steady"
 	"github.com/steady/steady/fallback"
-	"github.com/steady/steady/internal/provider"
 	kit "github.com/steady/steady/internal/testkit"
 	"github.com/steady/steady/llm"
 	"github.com/steady/steady/pool"
+	"github.com/steady/steady/steadytest"
 	"github.com/steady/steady/transport"
 )
 
@@ -65,18 +65,18 @@ func chat(t *testing.T, rt http.RoundTripper, promptBytes int) kit.Result {
 }
 
 func TestUnderLLM(t *testing.T) {
-	setUp := func(cfg llm.Config) (*llm.Stack, *service, []*provider.Provider) {
-		s, providers := newService(3), []*provider.Provider{}
+	setUp := func(t *testing.T, cfg llm.Config) (*llm.Stack, *service, []*steadytest.Provider) {
+		s, providers := newService(3), []*steadytest.Provider{}
 		for key := range 3 {
-			providers = append(providers, provider.New(provider.Config{Latency: latency}))
-			s.handle(key, providers[key])
+			providers = append(providers, steadytest.NewProvider(steadytest.Config{Latency: latency}))
+			s.set(key, steadytest.InMemory(t, providers[key]).RoundTrip)
 		}
 		cfg.StreamUsage = true
 		cfg.Stack = steady.Config{Base: s, Pools: []*pool.Pool{pool.New(pool.Config{BaseURL: baseURL, Members: s.members()})}}
 		return llm.New(cfg), s, providers
 	}
 	virtual(t, "each key has its own quota of tokens", func(t *testing.T) {
-		stack, s, _ := setUp(llm.Config{Quotas: map[string]llm.Quota{llm.AnyModel: {Tokens: 11_000}}})
+		stack, s, _ := setUp(t, llm.Config{Quotas: map[string]llm.Quota{llm.AnyModel: {Tokens: 11_000}}})
 		var calls sync.WaitGroup
 		began := time.Now()
 		for range 30 {
@@ -89,9 +89,9 @@ func TestUnderLLM(t *testing.T) {
 			t.Errorf("with every quota used, a call got %d after %v: %v", r.Status, r.Took, r.Err)
 		}
 	})
-	for name, fault := range map[string]provider.Fault{"spent": provider.SpentCredit, "overloaded in a 200": provider.OverloadedStream, "500": provider.ServerError} {
+	for name, fault := range map[string]steadytest.Fault{"spent": steadytest.SpentCredit, "overloaded in a 200": steadytest.OverloadedStream, "500": steadytest.ServerError} {
 		virtual(t, "keys come before models: "+name, func(t *testing.T) {
-			stack, _, providers := setUp(llm.Config{Models: []string{"large", "small"}})
+			stack, _, providers := setUp(t, llm.Config{Models: []string{"large", "small"}})
 			for _, model := range []string{"large", "large", "small"} {
 				providers[0].SetOutage("large", fault)
 				providers = providers[1:]
@@ -104,8 +104,8 @@ func TestUnderLLM(t *testing.T) {
 		})
 	}
 	virtual(t, "a key that cuts its streams is left", func(t *testing.T) {
-		stack, _, providers := setUp(llm.Config{})
-		providers[0].SetOutage("large", provider.CutShort)
+		stack, _, providers := setUp(t, llm.Config{})
+		providers[0].SetOutage("large", steadytest.CutShort)
 		cut := 0
 		for range 100 {
 			if !strings.Contains(chat(t, stack, 10).Body, "[DONE]") {
