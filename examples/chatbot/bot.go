@@ -29,9 +29,10 @@ type message struct {
 }
 
 type chatRequest struct {
-	Model    string    `json:"model"`
-	Messages []message `json:"messages"`
-	Stream   bool      `json:"stream"`
+	Model     string    `json:"model"`
+	Messages  []message `json:"messages"`
+	Stream    bool      `json:"stream"`
+	MaxTokens int       `json:"max_tokens,omitempty"`
 }
 
 // bot is one conversation.
@@ -61,14 +62,11 @@ func newBot(baseURL, key string, models []string, prices priceList) (*bot, error
 // answer prints the answer to question as it arrives. Nothing here knows of retries or of other models.
 func (b *bot) answer(ctx context.Context, question string, out io.Writer) error {
 	asked := message{"user", question}
-	resp, err := b.post(ctx, chatRequest{Model: b.model, Messages: append(b.history, asked), Stream: true})
+	resp, err := post(ctx, b.stack, b.url, b.key, chatRequest{Model: b.model, Messages: append(b.history, asked), Stream: true})
 	if err != nil {
 		return err
 	}
 	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK {
-		return fmt.Errorf("the service answered %d %s", resp.StatusCode, http.StatusText(resp.StatusCode))
-	}
 
 	source := fallback.AnswerOf(resp.Header)
 	fmt.Fprintf(out, "bot (%s): ", source.Target)
@@ -80,18 +78,24 @@ func (b *bot) answer(ctx context.Context, question string, out io.Writer) error 
 	return err
 }
 
-func (b *bot) post(ctx context.Context, chat chatRequest) (*http.Response, error) {
+// post returns a response only if it is a 200.
+func post(ctx context.Context, rt http.RoundTripper, url, key string, chat chatRequest) (*http.Response, error) {
 	body, err := json.Marshal(chat)
 	if err != nil {
 		return nil, err
 	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, b.url, bytes.NewReader(body))
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
-	req.Header.Set("Authorization", "Bearer "+b.key)
+	req.Header.Set("Authorization", "Bearer "+key)
 	req.Header.Set("Content-Type", "application/json")
-	return (&http.Client{Transport: b.stack}).Do(req)
+	resp, err := (&http.Client{Transport: rt}).Do(req)
+	if err == nil && resp.StatusCode != http.StatusOK {
+		_ = resp.Body.Close()
+		return nil, fmt.Errorf("the service answered %d %s", resp.StatusCode, http.StatusText(resp.StatusCode))
+	}
+	return resp, err
 }
 
 func (b *bot) printCost(out io.Writer) {

@@ -7,7 +7,10 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
+	"github.com/steady/steady/examples/chatbot/rush"
 	"github.com/steady/steady/steadytest"
 )
 
@@ -29,12 +32,35 @@ func wantInOrder(t *testing.T, out string, parts ...string) {
 }
 
 func TestWithNoSetUpItPlaysAnOutage(t *testing.T) {
-	out, err := chat(t, "", "", "")
+	out, err := chat(t, "", "", "", "-rush", "100ms")
 	if err != nil {
 		t.Fatal(err)
 	}
 	wantInOrder(t, out, "bot (large): "+steadytest.Answer("large"), "bot (small): "+steadytest.Answer("small"),
-		"bot (last-resort): "+apology, "bot (large): ", "large", "$0.0", "small", "$0.0")
+		"bot (last-resort): "+apology, "bot (large): ", "large", "$0.0", "small", "$0.0",
+		"many small calls", "good tenants", "a few large calls", "good tenants")
+}
+
+func TestTheGoodTenantsGetThroughARush(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
+	for _, abuse := range []rush.Abuse{rush.ManySmall, rush.FewLarge} {
+		synctest.Test(t, func(t *testing.T) {
+			inMemory := func(h http.Handler) (http.RoundTripper, string, func()) {
+				return steadytest.InMemory(t, h), "http://api.test", func() {}
+			}
+			var out strings.Builder
+			if err := playRush(t.Context(), crowdOf(abuse, 5*time.Second), inMemory, &out); err != nil {
+				t.Fatal(err)
+			}
+			t.Log(&out)
+			if !regexp.MustCompile(`good tenants +\d+ +(100|99)\.`).MatchString(out.String()) {
+				t.Error("the good tenants lost calls")
+			}
+			wantInOrder(t, out.String(), "key-6 is set aside: revoked", "The abuser has spent $0.")
+		})
+	}
 }
 
 func TestWithAURLAndKeyItTalksToThatService(t *testing.T) {
