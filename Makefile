@@ -38,7 +38,7 @@ test-lab:
 # Heavy SDKs against real servers. The race detector is off, since it would compile them all again.
 test-field:
 	go test -C lab/field -p 1 $(TEST) ./...
-	$(call needs,nginx prometheus etcd kube-apiserver weed)
+	$(call needs,nginx haproxy prometheus etcd kube-apiserver weed)
 
 # Compares steady with a plain client in generated scenarios. See docs/never-worse.md.
 SEEDS ?= 300
