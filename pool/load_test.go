@@ -2,6 +2,7 @@ package pool_test
 
 import (
 	"fmt"
+	"math"
 	"net/http"
 	"slices"
 	"sync/atomic"
@@ -20,10 +21,17 @@ import (
 type scenario struct {
 	name    string
 	measure func(t *testing.T, s *service, rt http.RoundTripper) (value float64, text string)
-	holds   func(value float64) bool
+	goal    goal
 }
 
-func atMost(bar float64) func(float64) bool { return func(v float64) bool { return v <= bar } }
+type goal struct {
+	text  string
+	holds func(value float64) bool
+}
+
+func atMost(format string, bar float64) goal {
+	return goal{fmt.Sprintf(format, bar), func(v float64) bool { return v <= bar }}
+}
 
 var quotas = []float64{1, 2, 4, 5, 8}
 
@@ -41,7 +49,7 @@ func oneBadKey(name string, bad func() kit.Step) scenario {
 		s.set(0, bad())
 		all := load(t.Context(), rt, 20, 30*time.Second)
 		return all.percentile(0.95), fmt.Sprintf("p95 %.1f×, %d failed", all.percentile(0.95), all.failed())
-	}, atMost(1.5)}
+	}, atMost("p95 within %v×", 1.5)}
 }
 
 var scenarios = []scenario{
@@ -49,7 +57,7 @@ var scenarios = []scenario{
 		withQuotas(s, healthy)
 		all := load(t.Context(), rt, 0.6*quotaSum, 2*time.Minute)
 		return all.percentile(0.5), fmt.Sprintf("median %.1f×, p95 %.1f×, %d failed", all.percentile(0.5), all.percentile(0.95), all.failed())
-	}, atMost(1.2)},
+	}, atMost("Median within %v×", 1.2)},
 	{"The same at twice their sum", func(t *testing.T, s *service, rt http.RoundTripper) (float64, string) {
 		const span = 2 * time.Minute
 		var served, sent atomic.Int64
@@ -65,7 +73,7 @@ var scenarios = []scenario{
 		synctest.Wait()
 		used := float64(served.Load()) / (quotaSum * (span.Seconds() + 1)) // the buckets begin full
 		return used, fmt.Sprintf("%.0f%% used, %.0f%% of requests refused", 100*used, 100-100*float64(served.Load())/float64(sent.Load()))
-	}, func(used float64) bool { return used >= 0.95 }},
+	}, goal{"95% used", func(used float64) bool { return used >= 0.95 }}},
 	oneBadKey("One key 20× slower", func() kit.Step { return kit.After(19*latency, healthy) }),
 	oneBadKey("One key hung", func() kit.Step { return kit.After(time.Hour, healthy) }),
 	oneBadKey("One key told to wait 10 s", func() kit.Step {
@@ -81,8 +89,12 @@ var scenarios = []scenario{
 		s.set(0, kit.Answer(401, "revoked"))
 		failed := load(t.Context(), rt, 3, 5*time.Minute).failed()
 		tries := s.counts()[0]
-		return float64(tries + 1000*failed), fmt.Sprintf("%d failed, tried %d times", failed, tries)
-	}, atMost(5)},
+		text := fmt.Sprintf("%d failed, tried %d times", failed, tries)
+		if failed > 0 {
+			return math.Inf(1), text
+		}
+		return float64(tries), text
+	}, atMost("None fails, tried %v times at most", 5)},
 }
 
 func withPool(s *service) http.RoundTripper {
@@ -102,8 +114,8 @@ func TestLoads(t *testing.T) {
 	for _, sc := range scenarios {
 		t.Run(sc.name, func(t *testing.T) {
 			value, text := sc.run(t, withPool)
-			if t.Log(text); !sc.holds(value) {
-				t.Fail()
+			if t.Log(text); !sc.goal.holds(value) {
+				t.Error("want:", sc.goal.text)
 			}
 		})
 	}
@@ -111,9 +123,9 @@ func TestLoads(t *testing.T) {
 
 func TestFigureLoads(t *testing.T) {
 	figure.SkipUnlessWanted(t)
-	rows := [][]string{{"Five keys", "Pool", "Round robin over the default stack", "Round robin, plain client"}}
+	rows := [][]string{{"Five keys", "Goal", "Pool", "Round robin over the default stack", "Round robin, plain client"}}
 	for _, sc := range scenarios {
-		row := []string{sc.name}
+		row := []string{sc.name, sc.goal.text}
 		for _, client := range []func(*service) http.RoundTripper{
 			withPool,
 			func(s *service) http.RoundTripper {
