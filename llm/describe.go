@@ -3,10 +3,10 @@ package llm
 import (
 	"context"
 	"net/http"
-	"sync/atomic"
 
 	"github.com/steady/steady/internal/layer"
 	"github.com/steady/steady/internal/llmwire"
+	"github.com/steady/steady/internal/tokenlimit"
 	"github.com/steady/steady/transport"
 )
 
@@ -22,8 +22,7 @@ type job struct {
 	// uncapped is set for a request that may well not be to a model, and so is never refused for its cost.
 	uncapped bool
 
-	// tooFew is what the provider had left when it last refused the call for tokens.
-	tooFew atomic.Int64
+	tokens tokenlimit.Call
 }
 
 type jobKey struct{}
@@ -41,6 +40,7 @@ type describer struct {
 	ledger      *ledger
 	estimate    func(model string, body []byte) int
 	streamUsage bool
+	learns      bool
 }
 
 func (d *describer) Wrap(next http.RoundTripper) http.RoundTripper {
@@ -96,5 +96,7 @@ func (d *describer) describe(call *llmwire.Call) *job {
 			j.input = min(int64(tokens), llmwire.MaxCount)
 		}
 	}
+	// The readings for Other would be of many models' quotas.
+	j.tokens = tokenlimit.Call{Request: call, Model: j.name, Input: j.input, Learn: d.learns && j.name != Other}
 	return j
 }

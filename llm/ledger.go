@@ -129,5 +129,5 @@ func (l *ledger) Snapshot() []transport.State {
 	if l.maxSpend == 0 {
 		return nil
 	}
-	return []transport.State{{Layer: spendLayer, Source: configured, Remaining: float64(l.left()) / float64(Dollar)}}
+	return []transport.State{{Layer: spendLayer, Source: "configured", Remaining: float64(l.left()) / float64(Dollar)}}
 }

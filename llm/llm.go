@@ -46,10 +46,10 @@ func New(cfg Config) *Stack {
 	stack.PerCall = slices.Concat(
 		[]transport.Middleware{newPlanner(cfg, reader)},
 		stack.PerCall,
-		[]transport.Middleware{newModelFallback(cfg, reader, names), &describer{reader, names, ledger, cfg.Estimate, cfg.StreamUsage}},
+		[]transport.Middleware{newModelFallback(cfg, reader, names), &describer{reader, names, ledger, cfg.Estimate, cfg.StreamUsage, !stack.Adaptive.Disabled}},
 	)
 	stack.Adaptive.RequestsOnly = true
-	stack.ExtraLimiters = slices.Concat(stack.ExtraLimiters, []transport.Middleware{newQuotas(cfg)})
+	stack.ExtraLimiters = slices.Concat(stack.ExtraLimiters, []transport.Middleware{newTokenLimiter(cfg)})
 	stack.PerAttempt = slices.Concat(
 		[]transport.Middleware{&meter{ledger, names, cfg.FirstEventWait}},
 		stack.PerAttempt,

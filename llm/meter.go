@@ -12,6 +12,7 @@ import (
 	"github.com/steady/steady/internal/attempt"
 	"github.com/steady/steady/internal/layer"
 	"github.com/steady/steady/internal/llmwire"
+	"github.com/steady/steady/internal/tokenlimit"
 	"github.com/steady/steady/transport"
 )
 
@@ -36,9 +37,9 @@ func (t *meterTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if j == nil {
 		return t.Next.RoundTrip(req)
 	}
-	run := &run{meter: t.meter, job: j, req: req, ctx: req.Context(), claim: claimOf(req, j)}
+	run := &run{meter: t.meter, job: j, req: req, ctx: req.Context(), claim: tokenlimit.ClaimOf(req.Context(), &j.tokens)}
 	if err := run.reserve(); err != nil {
-		run.claim.settle(ending{free: true})
+		run.claim.Settle(tokenlimit.Ending{})
 		return nil, err
 	}
 	resp, err := run.send(t.Next, req)
@@ -61,7 +62,7 @@ type run struct {
 	job       *job
 	req       *http.Request
 	ctx       context.Context
-	claim     *claim
+	claim     *tokenlimit.Claim
 	reserved  reservations
 	requestID string
 }
@@ -89,7 +90,7 @@ func (r *run) send(next http.RoundTripper, req *http.Request) (resp *http.Respon
 	}()
 	r.budgets.noteHealth(req)
 	if resp, err = attempt.Send(next, req); err == nil {
-		r.claim.answered(req, resp)
+		r.claim.Observe(req, resp)
 	}
 	return resp, err
 }
@@ -99,7 +100,7 @@ func (r *run) end(end ending) {
 	if name == Other && end.Complete {
 		name = r.names.ofProven(r.job.call.Model)
 	}
-	r.claim.settle(end)
+	r.claim.Settle(tokenlimit.Ending{Usage: end.Usage, Complete: end.Complete, MayHaveRun: !end.free, Status: end.status})
 	b := billOf(r.job, end)
 	r.record(name, r.job.tenant, &b)
 	r.reserved.settle(b.capped.money())
@@ -114,7 +115,7 @@ func (r *run) endUnanswered(err error) {
 	outcome := transport.OutcomeOf(nil, err)
 	end := ending{free: !outcome.MayHaveRun}
 	if outcome.Attempts == 0 { // a layer beneath refused it
-		r.claim.settle(end)
+		r.claim.Settle(tokenlimit.Ending{MayHaveRun: outcome.MayHaveRun})
 		r.reserved.settle(0)
 		return
 	}

@@ -103,7 +103,7 @@ func (j *job) costRange() (likely, most int64) {
 	with := func(output int64) int64 {
 		return int64(price.of(llmwire.Usage{Input: j.input, Output: output}).money())
 	}
-	return with(j.output()), with(max(j.output(), j.call.MaxOutput))
+	return with(j.call.LikelyOutput()), with(max(j.call.LikelyOutput(), j.call.MaxOutput))
 }
 
 // knownRefusal turns away a tenant who is known to have spent too much, before any queue or store.

@@ -91,7 +91,7 @@ func billOf(j *job, end ending) (b bill) {
 		u.Input, u.Output = cmp.Or(u.Input, j.input), max(u.Output, min(end.outputSeen, cmp.Or(j.call.MaxOutput, llmwire.MaxCount)))
 		b.tokens, b.estimated, b.isEstimated = u, price.of(u), true
 	default:
-		u.Input, u.Output = cmp.Or(u.Input, j.input), max(u.Output, j.output())
+		u.Input, u.Output = cmp.Or(u.Input, j.input), max(u.Output, j.call.LikelyOutput())
 	}
 	b.cost, b.capped = price.of(b.tokens), price.of(u)
 	return b

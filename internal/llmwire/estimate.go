@@ -1,6 +1,7 @@
 package llmwire
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -10,9 +11,19 @@ const (
 	bytesPerToken = 4
 	// mediaTokens stands for an image, a sound or a file, whose price has little to do with its bytes.
 	mediaTokens = 1000
+	// usualOutput stands for the length of an answer that has not been seen.
+	usualOutput = 1024
 	// maxDepth bounds the walk, each level of which reads its text again.
 	maxDepth = 12
 )
+
+// LikelyOutput is a guess at what the call will generate. A request's cap is often far above its answer.
+func (c *Call) LikelyOutput() int64 {
+	if c.API == Embeddings {
+		return 0
+	}
+	return min(cmp.Or(c.MaxOutput, usualOutput), usualOutput)
+}
 
 // promptSize adds up what a model will be given to read.
 type promptSize struct {
