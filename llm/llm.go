@@ -7,7 +7,7 @@
 // To the default stack it adds:
 //
 //   - Retries of generation after a 5xx or a lost reply. The worst that can come of one is a second
-//     bill. Calls that create something lasting keep the rule for writes.
+//     bill. Calls that create something hasEffects keep the rule for writes.
 //   - A breaker and quotas for each model, on tokens as well as on requests.
 //   - An ordered list of models to fall back through, and a polite last resort.
 //   - A [Report] of tokens and money for each model and tenant, and the [Usage] of each call.

@@ -98,7 +98,7 @@ func (r *run) send(next http.RoundTripper, req *http.Request) (resp *http.Respon
 func (r *run) end(end ending) {
 	name := r.job.name
 	if name == Other && end.Complete {
-		name = r.names.ofProven(r.job.call.Model)
+		name = r.names.ofAnswered(r.job.call.Model)
 	}
 	r.claim.Settle(tokenlimit.Ending{Usage: end.Usage, Complete: end.Complete, MayHaveRun: !end.free, Status: end.status})
 	b := billOf(r.job, end)
@@ -107,7 +107,7 @@ func (r *run) end(end ending) {
 	if r.onUsage != nil && !end.free {
 		u := b.usage(r.job, end)
 		u.Host, u.Path, u.RequestID = r.req.URL.Host, r.req.URL.Path, r.requestID
-		r.tell(r.ctx, u)
+		r.notify(r.ctx, u)
 	}
 }
 
@@ -209,7 +209,7 @@ func (b *meteredBody) end(err error) {
 	end := ending{Result: b.answer.Result(whole), outputSeen: b.answer.OutputSeen()}
 	broke := err != nil && !whole && !r.gaveUp() || whole && b.answer.IsPreamble()
 	// The caller's own deadline says nothing of the server, and nor does its quota or its credit.
-	unwell := broke && r.ctx.Err() == nil && !end.Complete || b.answer.Failure().Status >= http.StatusInternalServerError ||
+	serverFailed := broke && r.ctx.Err() == nil && !end.Complete || b.answer.Failure().Status >= http.StatusInternalServerError ||
 		whole && b.answer.IsCutShort()
 	end.Failed = end.Failed || broke
 	end.streamed = b.answer.IsStream() && (end.outputSeen > 0 || !end.Failed)
@@ -217,6 +217,6 @@ func (b *meteredBody) end(err error) {
 		end = endingOf(&http.Response{StatusCode: failure.Status})
 	}
 	r.requestID = cmp.Or(r.requestID, b.answer.ID())
-	b.stream.End(unwell)
+	b.stream.End(serverFailed)
 	r.end(end)
 }

@@ -18,14 +18,14 @@ const Other = "(other)"
 // metrics backend never forgets a label. Names that nobody has answered to get only half of the room,
 // so that a flood of made-up ones cannot keep a real one out.
 type names struct {
-	mu                sync.RWMutex
-	known             map[string]string // to a copy that keeps no request alive
-	forAny, forProven int               // the room that is left
+	mu                  sync.RWMutex
+	known               map[string]string // to a copy that keeps no request alive
+	forAny, forAnswered int               // the room that is left
 }
 
 func newNames(cfg Config) *names {
 	room := cmp.Or(cfg.MaxModels, defaultMaxModels)
-	n := &names{known: map[string]string{}, forAny: room / 2, forProven: room - room/2}
+	n := &names{known: map[string]string{}, forAny: room / 2, forAnswered: room - room/2}
 	for _, model := range cfg.models() {
 		n.known[keyed.Shorten(model)] = keyed.Shorten(model)
 	}
@@ -35,17 +35,17 @@ func newNames(cfg Config) *names {
 // of returns what to call a model that a request names.
 func (n *names) of(model string) string { return n.admit(model, &n.forAny) }
 
-// ofProven is of for a model that a provider has answered to.
-func (n *names) ofProven(model string) string {
+// ofAnswered is of for a model that a provider has answered to.
+func (n *names) ofAnswered(model string) string {
 	if name := n.of(model); name != Other {
 		return name
 	}
-	return n.admit(model, &n.forProven)
+	return n.admit(model, &n.forAnswered)
 }
 
 func (n *names) admit(model string, room *int) string {
 	model = keyed.Shorten(model)
-	if model == fallback.LastResort || strings.ContainsFunc(model, isUnfit) {
+	if model == fallback.LastResort || strings.ContainsFunc(model, isUnprintable) {
 		return Other
 	}
 	n.mu.RLock()
@@ -64,4 +64,4 @@ func (n *names) admit(model string, room *int) string {
 	return cmp.Or(n.known[model], Other)
 }
 
-func isUnfit(r rune) bool { return !unicode.IsPrint(r) || r == unicode.ReplacementChar }
+func isUnprintable(r rune) bool { return !unicode.IsPrint(r) || r == unicode.ReplacementChar }

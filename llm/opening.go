@@ -22,8 +22,8 @@ const (
 	// preambleWait is how long a stream is held from its first byte. It is short of the minute after which
 	// proxies commonly drop an idle connection, since the caller may be relaying the stream.
 	preambleWait = 30 * time.Second
-	// turnMargin lets a model's time run out before the wait for it does.
-	turnMargin = 50 * time.Millisecond
+	// timeoutMargin lets a model's time run out before the wait for it does.
+	timeoutMargin = 50 * time.Millisecond
 	// holdSize bounds the bytes that are held, beside those that repeat the request.
 	holdSize = 64 << 10
 )
@@ -31,7 +31,7 @@ const (
 var errNoOutput = fmt.Errorf("llm: the stream ended before any output: %w", io.ErrUnexpectedEOF)
 
 // callDeadlineKey holds a streamed call's own deadline, or the zero time. An earlier one beneath it
-// is the end of one model's or provider's turn.
+// is the end of the time that one model or provider has.
 type callDeadlineKey struct{}
 
 func withCallDeadline(ctx context.Context) context.Context {
@@ -42,9 +42,9 @@ func withCallDeadline(ctx context.Context) context.Context {
 // holdSilent is how long the headers of a silent stream are held.
 func (r *run) holdSilent() time.Duration {
 	deadline, ok := r.ctx.Deadline()
-	if ofCall, known := r.ctx.Value(callDeadlineKey{}).(time.Time); ok && known && !ofCall.Equal(deadline) && !r.job.call.Lasting {
-		// Headers alone are not an answer. Handing them over would end the turn's clock, and with it the fallback.
-		return cmp.Or(r.firstEventWait, time.Until(deadline)+turnMargin)
+	if ofCall, known := r.ctx.Value(callDeadlineKey{}).(time.Time); ok && known && !ofCall.Equal(deadline) && !r.job.call.HasEffects {
+		// Headers alone are not an answer. Handing them over would stop that model's timeout, and with it the fallback.
+		return cmp.Or(r.firstEventWait, time.Until(deadline)+timeoutMargin)
 	}
 	return r.holdAtMost(silentWait)
 }
@@ -64,7 +64,7 @@ func (r *run) holdAtMost(byDefault time.Duration) time.Duration {
 // a lost reply. The layers above then need not know of streams.
 func (r *run) awaitOutput(resp *http.Response, b *meteredBody) (*http.Response, error) {
 	stream, call := b.answer.IsStream(), r.job.call
-	if r.firstEventWait == transport.NoWait || resp.StatusCode != http.StatusOK || !stream && (call.Lasting || resp.ContentLength > holdSize) {
+	if r.firstEventWait == transport.NoWait || resp.StatusCode != http.StatusOK || !stream && (call.HasEffects || resp.ContentLength > holdSize) {
 		return resp, nil
 	}
 	wait, afterFirstByte, limit := r.holdAtMost(silentWait), transport.Forever, holdSize // a part of a whole answer is of no use to its caller

@@ -51,7 +51,7 @@ func TestAFailureBeforeAnyOutputReachesTheNextModel(t *testing.T) {
 }
 
 // A 429 is proof that nothing was done, and a response that has been created is proof of the opposite.
-func TestACallThatLastsIsNotSentAgainOnceItsStreamHasBegun(t *testing.T) {
+func TestACallWithSideEffectsIsNotSentAgainOnceItsStreamHasBegun(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		stack, script := scripted(llm.Config{Models: []string{"a", "b"}}, streaming(part{text: created + throttled}))
 		post(t.Context(), stack, host+"/v1/responses", `{"model":"a","stream":true,"conversation":"c"}`).Want(t, http.StatusOK, created+throttled)

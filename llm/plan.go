@@ -75,7 +75,7 @@ func (t *plannerTransport) RoundTrip(req *http.Request) (*http.Response, error) 
 	if err != nil {
 		return nil, err
 	}
-	if e.IsRepeatable() || call != nil && !call.Lasting {
+	if e.IsRepeatable() || call != nil && !call.HasEffects {
 		req = req.WithContext(transport.WithRepeatable(req.Context(), transport.RepeatAnywhere))
 	}
 	if call != nil && call.Stream {

@@ -86,7 +86,7 @@ func cell(name string) string {
 	switch {
 	case name == "":
 		return "-"
-	case strings.ContainsFunc(name, isUnfit):
+	case strings.ContainsFunc(name, isUnprintable):
 		return strconv.Quote(name)
 	}
 	return name

@@ -80,7 +80,7 @@ func billOf(j *job, end ending) (b bill) {
 	switch {
 	case end.Unreadable:
 		b.Unknown, b.Unmetered = 1, 1
-	case !end.Complete, end.OtherModels:
+	case !end.Complete, end.OtherCharges:
 		b.Unknown = 1
 	case !priced:
 		b.Unknown, b.Unpriced = 1, 1
@@ -112,9 +112,9 @@ func (b *bill) usage(j *job, end ending) Usage {
 	return u
 }
 
-// tell calls OnUsage. An attempt may end on a goroutine that is not its caller's, where a panic would
+// notify calls OnUsage. An attempt may end on a goroutine that is not its caller's, where a panic would
 // end the process, so one is logged, as net/http's server does.
-func (l *ledger) tell(ctx context.Context, u Usage) {
+func (l *ledger) notify(ctx context.Context, u Usage) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			log.Printf("llm: Config.OnUsage panicked: %v\n%s", cause, debug.Stack())

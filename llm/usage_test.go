@@ -2,6 +2,7 @@ package llm_test
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"log"
 	"net/http"
@@ -148,6 +149,22 @@ func TestASignedRequestIsNeverAltered(t *testing.T) {
 		testkit.Do(stack, request(t.Context(), chatURL, helloStream, tc.header...))
 		if body := script.Arrivals()[0].Body; modelsTried(script) != tc.tried || strings.Contains(body, "include_usage") != tc.asks {
 			t.Errorf("signed %s: tried %q, first with %s", name, modelsTried(script), body)
+		}
+	}
+}
+
+func TestACostThatLeavesOutAFeeIsNotCalledExact(t *testing.T) {
+	const tokens = `"input_tokens":3,"output_tokens":4`
+	for _, tc := range []struct{ path, answer string }{
+		{"/v1/messages", `{"usage":{` + tokens + `,"server_tool_use":{"web_search_requests":N,"web_fetch_requests":2}}}`},
+		{"/v1/responses", `{"tool_usage":{"web_search":{"num_requests":N}},"usage":{` + tokens + `}}`},
+		{"/v1/responses", `{"usage":{` + tokens + `},"tool_usage":{"image_gen":{"input_tokens":N,"total_tokens":N}}}`},
+		{"/v1/chat/completions", `{"usage":{"prompt_tokens":3,"completion_tokens":4,"completion_tokens_details":{"audio_tokens":N}}}`},
+	} {
+		for uses := range int64(2) {
+			stack, _ := scripted(llm.Config{Prices: dollarAToken}, testkit.Answer(http.StatusOK, strings.ReplaceAll(tc.answer, "N", fmt.Sprint(uses))))
+			post(t.Context(), stack, host+tc.path, hello)
+			wantTotal(t, stack, llm.Row{Requests: 1, Input: 3, Output: 4, Cost: 7 * llm.Dollar, Unknown: uses})
 		}
 	}
 }

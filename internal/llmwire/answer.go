@@ -24,12 +24,12 @@ const (
 
 // Answer reads a successful answer's body as it passes, in bounded memory.
 type Answer struct {
-	api             API
-	stream, lasting bool
-	framing         framing
-	splitter        eventSplitter
-	frames          frameSplitter
-	json            jsonpick.Scanner
+	api                API
+	stream, hasEffects bool
+	framing            framing
+	splitter           eventSplitter
+	frames             frameSplitter
+	json               jsonpick.Scanner
 
 	cursor
 	blank   bool // the event has had only white space
@@ -48,7 +48,7 @@ type Answer struct {
 // NewAnswer returns a reader for the answer to c, which came with the headers h.
 func NewAnswer(c *Call, h http.Header) *Answer {
 	media, _, _ := mime.ParseMediaType(h.Get("Content-Type"))
-	a := &Answer{api: c.API, lasting: c.Lasting, blank: true}
+	a := &Answer{api: c.API, hasEffects: c.HasEffects, blank: true}
 	switch {
 	case media == "text/event-stream":
 		a.framing = sentEvents
@@ -139,8 +139,8 @@ func (a *Answer) take(e *event) {
 		}
 		a.fail(failureOf(object, uncoded))
 	}
-	// Once the provider has begun a call that lasts, no error can show that it did not run.
-	waiting := a.stream && (e.ping || e.preamble && !e.output && !e.last && !a.lasting)
+	// Once the provider has begun a call with side effects, no error can show that it did not run.
+	waiting := a.stream && (e.ping || e.preamble && !e.output && !e.last && !a.hasEffects)
 	a.opened = a.opened || !waiting
 }
 
@@ -191,8 +191,8 @@ type Result struct {
 	Model string // the model that answered, if it was named
 	// Complete is set if Usage is the provider's last word. Otherwise more may have been billed.
 	Complete bool
-	// OtherModels is set if another model took part, such as an advisor, at a price of its own.
-	OtherModels bool
+	// OtherCharges is set if something was used that has a price of its own: a second model, a web search, sound or a generated image.
+	OtherCharges bool
 	// Failed is set if the body held an error.
 	Failed bool
 	// Unreadable is set if the body was not in the API's format.
@@ -205,7 +205,7 @@ func (a *Answer) Result(whole bool) Result {
 	ended := !a.stream || a.finished || whole && a.api != Anthropic && a.api != Invoke && !a.failed
 	usage := a.usage.normal(a.api)
 	return Result{
-		Usage: usage, Model: gjson.ParseBytes(a.model).Str, OtherModels: a.usage.otherModels, Failed: a.failed,
+		Usage: usage, Model: gjson.ParseBytes(a.model).Str, OtherCharges: a.usage.otherCharges, Failed: a.failed,
 		Complete:   ended && usage.Input > 0, // no prompt is empty, so a zero stands for no count
 		Unreadable: !a.counted && (a.json.Broken() || a.frames.broken || a.framing != plainJSON && whole && !a.sawEvent && !a.IsPreamble()),
 	}

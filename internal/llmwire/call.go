@@ -17,8 +17,8 @@ type Call struct {
 
 	Model  string // empty if the request names none
 	Stream bool
-	// Lasting is set if running the call twice would do more than cost twice.
-	Lasting bool
+	// HasEffects is set if running the call twice would do more than cost twice.
+	HasEffects bool
 	// Input is an estimate of the prompt's tokens. MaxOutput is the request's cap, or 0.
 	Input, MaxOutput int64
 	// Cacheable is set if the provider may leave most of Input out of its quota.
@@ -41,7 +41,7 @@ func Parse(e Endpoint, u *url.URL, body []byte) (*Call, bool) {
 	var size promptSize
 	choices := int64(1)
 	for key, value := range root.ForEach {
-		c.Lasting = c.Lasting || e.API == Ollama && !isOllamaField(key.Str)
+		c.HasEffects = c.HasEffects || e.API == Ollama && !isOllamaField(key.Str)
 		switch key.Str {
 		case "model":
 			c.Model, c.models = strings.Clone(value.Str), append(c.models, spanOf(value))
@@ -62,7 +62,7 @@ func Parse(e Endpoint, u *url.URL, body []byte) (*Call, bool) {
 		case "generation_config":
 			c.MaxOutput, choices = count(value.Get("max_output_tokens")), count(value.Get("candidate_count"))
 		default:
-			c.Lasting = c.Lasting || lasts(key.Str, value)
+			c.HasEffects = c.HasEffects || hasEffects(key.Str, value)
 			size.addField(key.Str, value)
 		}
 	}

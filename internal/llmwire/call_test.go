@@ -67,9 +67,9 @@ func TestEndpointOf(t *testing.T) {
 
 func TestParse(t *testing.T) {
 	type facts struct {
-		model                      string
-		input, maxOutput           int64
-		stream, lasting, cacheable bool
+		model                         string
+		input, maxOutput              int64
+		stream, hasEffects, cacheable bool
 	}
 	text := `"` + strings.Repeat("word", 100) + `"`
 	image := `"` + strings.Repeat("A", 1<<20) + `"`
@@ -80,30 +80,30 @@ func TestParse(t *testing.T) {
 		{chatPath, `{"messages":[{"role":"user","content":` + text + `}],"model":"a","max_tokens":50,"n":3,"stream":true}`,
 			facts{model: "a", input: 100, maxOutput: 150, stream: true}},
 		{chatPath, `{"metadata":{"model":"b"},"mod\u0065l":"a","max_completion_tokens":1e99,"store":false}`, facts{model: "a", maxOutput: MaxCount}},
-		{chatPath, `{"model":7,"max_tokens":-5,"store":true}`, facts{lasting: true}},
+		{chatPath, `{"model":7,"max_tokens":-5,"store":true}`, facts{hasEffects: true}},
 		{chatPath, `{"messages":[{"content":[{"type":"image_url","image_url":{"url":` + image + `}}]}]}`, facts{input: mediaTokens}},
 		{"/openai/deployments/eu%20one/chat/completions", `{"model":"a"}`, facts{model: "eu one"}},
 		{responsesPath, `{"input":` + text + `,"instructions":` + text + `,"max_output_tokens":9,"conversation":null}`, facts{input: 200, maxOutput: 9}},
-		{messagesPath, `{"thread":{"type":"continue","previous_message_id":"m"}}`, facts{lasting: true}},
-		{messagesPath, `{"thread":{"type":"create"}}`, facts{lasting: true}},
+		{messagesPath, `{"thread":{"type":"continue","previous_message_id":"m"}}`, facts{hasEffects: true}},
+		{messagesPath, `{"thread":{"type":"create"}}`, facts{hasEffects: true}},
 		{messagesPath, `{"thread":null}`, facts{}},
-		{chatPath, `{"deferred":true}`, facts{lasting: true}},
-		{responsesPath, `{"agent_reference":{"name":"a"}}`, facts{lasting: true}},
-		{responsesPath, `{"input":[{"type":"mcp_approval_response","approve":true}]}`, facts{lasting: true}},
-		{responsesPath, `{"input":[{"type":"additional_tools","tools":[{"type":"mcp"}]}]}`, facts{lasting: true}},
+		{chatPath, `{"deferred":true}`, facts{hasEffects: true}},
+		{responsesPath, `{"agent_reference":{"name":"a"}}`, facts{hasEffects: true}},
+		{responsesPath, `{"input":[{"type":"mcp_approval_response","approve":true}]}`, facts{hasEffects: true}},
+		{responsesPath, `{"input":[{"type":"additional_tools","tools":[{"type":"mcp"}]}]}`, facts{hasEffects: true}},
 		{"/v1/completions", `{"model":"a","prompt":` + text + `,"max_tokens":5,"best_of":3,"n":2}`, facts{model: "a", input: 100, maxOutput: 15}},
 		{"/model/a%3A0/converse-stream", `{"inferenceConfig":{"maxTokens":9},"messages":[{"content":[{"text":` + text + `},{"image":{"source":{"bytes":` + image +
 			`}}},{"cachePoint":{}}]}]}`, facts{model: "a:0", input: 100 + mediaTokens, maxOutput: 9, stream: true, cacheable: true}},
 		{"/api/chat", `{"model":"l","options":{"num_predict":9},"messages":[{"images":[` + image + `,` + image + `]}]}`,
 			facts{model: "l", input: 2 * mediaTokens, maxOutput: 9, stream: true}},
-		{"/api/chat", `{"model":"l","stream":false,"chatId":"7"}`, facts{model: "l", lasting: true}},
-		{responsesPath, `{"background":true}`, facts{lasting: true}},
-		{responsesPath, `{"conversation":"conv_1"}`, facts{lasting: true}},
-		{responsesPath, `{"tools":[{"type":"mcp"}]}`, facts{input: 4, lasting: true}},
-		{responsesPath, `{"tools":[{"container":"c"}]}`, facts{input: 5, lasting: true}},
+		{"/api/chat", `{"model":"l","stream":false,"chatId":"7"}`, facts{model: "l", hasEffects: true}},
+		{responsesPath, `{"background":true}`, facts{hasEffects: true}},
+		{responsesPath, `{"conversation":"conv_1"}`, facts{hasEffects: true}},
+		{responsesPath, `{"tools":[{"type":"mcp"}]}`, facts{input: 4, hasEffects: true}},
+		{responsesPath, `{"tools":[{"container":"c"}]}`, facts{input: 5, hasEffects: true}},
 		{responsesPath, `{"tools":[{"container":{"type":"auto"}}]}`, facts{input: 8}},
-		{responsesPath, `{"tools":[{},{"environment":{"type":"container_reference"}}]}`, facts{input: 13, lasting: true}},
-		{geminiPath, `{"tools":[{"mcpServers":[{}]}]}`, facts{model: "flash", input: 6, lasting: true}},
+		{responsesPath, `{"tools":[{},{"environment":{"type":"container_reference"}}]}`, facts{input: 13, hasEffects: true}},
+		{geminiPath, `{"tools":[{"mcpServers":[{}]}]}`, facts{model: "flash", input: 6, hasEffects: true}},
 		{geminiPath, `{"system_instruction":{"parts":[{"text":` + text + `,"thoughtSignature":` + image + `}]},"generation_config":{"max_output_tokens":7}}`,
 			facts{model: "flash", input: 100, maxOutput: 7}},
 		{responsesPath, `{"input":[{"type":"reasoning","encrypted_content":` + image + `},{"result":` + image + `,"type":"image_generation_call"}]}`,
@@ -115,12 +115,12 @@ func TestParse(t *testing.T) {
 			facts{model: "flash", input: 8}},
 		{"/v1/embeddings", `{"input":[[1,2,3],[4]]}`, facts{input: 4}},
 		{messagesPath, `{"system":[{"type":"text","text":` + text + `,"cache_control":{"type":"ephemeral"}}]}`, facts{input: 100, cacheable: true}},
-		{messagesPath, `{"messages":[{"content":[{"source":{"type":"base64","data":` + image + `}}]}],"mcp_servers":[{}]}`, facts{input: mediaTokens, lasting: true}},
+		{messagesPath, `{"messages":[{"content":[{"source":{"type":"base64","data":` + image + `}}]}],"mcp_servers":[{}]}`, facts{input: mediaTokens, hasEffects: true}},
 		{geminiStream, `{"contents":[{"parts":[{"text":` + text + `},{"inlineData":{"data":` + image + `}}]}],"generationConfig":{"maxOutputTokens":7}}`,
 			facts{model: "flash", input: 100 + mediaTokens, maxOutput: 7, stream: true}},
 	} {
 		c := mustParse(t, tc.path, tc.body)
-		if got := (facts{c.Model, c.Input, c.MaxOutput, c.Stream, c.Lasting, c.Cacheable}); got != tc.want {
+		if got := (facts{c.Model, c.Input, c.MaxOutput, c.Stream, c.HasEffects, c.Cacheable}); got != tc.want {
 			t.Errorf("%.80s: %+v, want %+v", tc.body, got, tc.want)
 		}
 	}

@@ -112,7 +112,8 @@ var endpoints = [...]struct {
 var (
 	billedSuffixes = []string{
 		"/images/generations", "/images/edits", "/images/variations", "/audio/speech", "/audio/transcriptions", "/audio/translations",
-		"/v1/videos", "/v1/batches", "/v1/messages/batches", "/fine_tuning/jobs", "/v1beta/interactions", "/async-invoke", "/rerank",
+		"/v1/videos", "/v1/videos/edits", "/v1/videos/extensions", "/v1/threads/runs",
+		"/v1/batches", "/v1/messages/batches", "/fine_tuning/jobs", "/v1beta/interactions", "/async-invoke", "/rerank",
 		":predict", ":predictLongRunning", ":rawPredict", ":streamRawPredict", ":batchGenerateContent",
 	}
 	freeSuffixes = []string{"/files", "/uploads", "/parts", "/cancel", ":cancel", "/conversations", "/items", "/api/show", "/api/pull"}

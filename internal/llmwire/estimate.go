@@ -50,7 +50,7 @@ func (s *promptSize) addField(name string, value gjson.Result) {
 // add counts a member of an object whose type is within.
 func (s *promptSize) add(within, key string, value gjson.Result, depth int) {
 	switch {
-	case value.Type == gjson.Null, key == "role", key == "type", isSealed(within, key):
+	case value.Type == gjson.Null, key == "role", key == "type", isEncrypted(within, key):
 	case key == "cache_control", key == "cachePoint":
 		s.cacheable = true
 	case key == "images": // Ollama's, each a bare string
@@ -74,9 +74,9 @@ func (s *promptSize) add(within, key string, value gjson.Result, depth int) {
 	}
 }
 
-// isSealed reports whether a field is the provider's own encrypted state, sent back to it. Its length
+// isEncrypted reports whether a field is the provider's own encrypted state, sent back to it. Its length
 // says little of its tokens, and an estimate that is too high would refuse a call that fits.
-func isSealed(within, key string) bool {
+func isEncrypted(within, key string) bool {
 	switch key {
 	case "signature", "thoughtSignature", "thought_signature", "redactedContent":
 		return true

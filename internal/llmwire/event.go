@@ -54,6 +54,7 @@ const (
 	usageMember   member = iota
 	metricsMember        // Bedrock's own usage, at the end of a stream
 	countMember          // one of Ollama's counts, which are not in an object
+	toolUsageMember
 	modelMember
 	idMember
 	finishMember
@@ -93,6 +94,8 @@ func (a *answerVisitor) Member(depth int, key []byte) jsonpick.Action {
 	switch string(key) {
 	case "usage", "usageMetadata":
 		return a.keep(usageMember, true)
+	case "tool_usage":
+		return a.keep(toolUsageMember, a.api == Responses)
 	case "model", "modelVersion":
 		return a.keep(modelMember, true)
 	case "id", "responseId":
@@ -224,6 +227,8 @@ func (a *answerVisitor) Value(text []byte) {
 			a.finished = a.finished || a.member == metricsMember || a.api == Responses || a.api == Converse ||
 				(a.api == Anthropic || a.api == Invoke) && !a.nested
 		}
+	case toolUsageMember:
+		a.usage.updateTools(gjson.ParseBytes(text))
 	case countMember:
 		a.counted = a.usage.set(a.countKind, string(text)) || a.counted
 	case modelMember:

@@ -30,6 +30,7 @@ const (
 	outputCount
 	reasoningCount
 	totalCount
+	otherCount // of anything that is not billed at the model's price for text
 	countKinds
 )
 
@@ -54,6 +55,8 @@ func kindOf(name string) (kind int, ok bool) {
 		return reasoningCount, true
 	case "total_tokens":
 		return totalCount, true
+	case "web_search_requests", "audio_tokens":
+		return otherCount, true
 	}
 	return 0, false
 }
@@ -69,7 +72,7 @@ func countsOf(usage gjson.Result) (c counts, iterations gjson.Result) {
 	}
 	for key, value := range usage.ForEach {
 		switch key.Str {
-		case "prompt_tokens_details", "completion_tokens_details", "input_tokens_details", "output_tokens_details", "cache_creation":
+		case "prompt_tokens_details", "completion_tokens_details", "input_tokens_details", "output_tokens_details", "cache_creation", "server_tool_use":
 			for part, value := range value.ForEach {
 				c.note(part.Str, value)
 				if part.Str == "cache_write_tokens_details" {
@@ -97,18 +100,24 @@ func (c *counts) note(name string, value gjson.Result) {
 // reported is what an answer has said of its usage so far.
 type reported struct {
 	latest, compaction counts
-	otherModels        bool
+	otherCharges       bool
 }
 
 // update reads a usage object, and reports whether it held a count.
 func (r *reported) update(usage gjson.Result) bool {
 	c, iterations := countsOf(usage)
 	overwrite(r.latest[:outputCount], c[:outputCount])
-	overwrite(r.latest[outputCount:], c[outputCount:])
+	overwrite(r.latest[outputCount:otherCount], c[outputCount:otherCount])
+	r.otherCharges = r.otherCharges || c[otherCount] > 0
 	if iterations.IsArray() {
 		r.updateSteps(iterations)
 	}
 	return slices.Max(c[:]) != absent
+}
+
+// updateTools reads what OpenAI's built-in tools have used.
+func (r *reported) updateTools(usage gjson.Result) {
+	r.otherCharges = r.otherCharges || usage.Get("web_search.num_requests").Num > 0 || usage.Get("image_gen.total_tokens").Num > 0
 }
 
 // set takes one count that stands outside a usage object, and reports whether it is one.
@@ -151,7 +160,7 @@ func (r *reported) updateSteps(iterations gjson.Result) {
 			c, _ := countsOf(step)
 			r.compaction.add(c)
 		default:
-			r.otherModels = true
+			r.otherCharges = true
 		}
 	}
 }

@@ -16,7 +16,7 @@ import (
 // tenant's calls are refused, and no other's.
 var ErrBadRecord = errors.New("the budget's record cannot be read")
 
-// Store keeps the records. It must be safe for concurrent use, and return soon even if it is unwell.
+// Store keeps the records. It must be safe for concurrent use, and return soon even when it cannot be reached.
 type Store interface {
 	// Update does the following as one atomic step:
 	//

@@ -2,8 +2,8 @@ package llmwire
 
 import "github.com/tidwall/gjson"
 
-// lasts reports whether a field of a request makes the provider keep something, or act on another system.
-func lasts(field string, value gjson.Result) bool {
+// hasEffects reports whether a field of a request makes the provider keep something, or act on another system.
+func hasEffects(field string, value gjson.Result) bool {
 	switch field {
 	case "background", "deferred", "store", "store_messages":
 		return value.Type == gjson.True
