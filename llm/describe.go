@@ -40,7 +40,6 @@ type describer struct {
 	ledger      *ledger
 	estimate    func(model string, body []byte) int
 	streamUsage bool
-	learns      bool
 }
 
 func (d *describer) Wrap(next http.RoundTripper) http.RoundTripper {
@@ -96,7 +95,6 @@ func (d *describer) describe(call *llmwire.Call) *job {
 			j.input = min(int64(tokens), llmwire.MaxCount)
 		}
 	}
-	// The readings for Other would be of many models' quotas.
-	j.tokens = tokenlimit.Call{Request: call, Model: j.name, Input: j.input, Learn: d.learns && j.name != Other}
+	j.tokens = tokenlimit.Call{Request: call, Model: j.name, Input: j.input}
 	return j
 }

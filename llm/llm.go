@@ -46,7 +46,7 @@ func New(cfg Config) *Stack {
 	stack.PerCall = slices.Concat(
 		[]transport.Middleware{newPlanner(cfg, reader)},
 		stack.PerCall,
-		[]transport.Middleware{newModelFallback(cfg, reader, names), &describer{reader, names, ledger, cfg.Estimate, cfg.StreamUsage, !stack.Adaptive.Disabled}},
+		[]transport.Middleware{newModelFallback(cfg, reader, names), &describer{reader, names, ledger, cfg.Estimate, cfg.StreamUsage}},
 	)
 	stack.Adaptive.RequestsOnly = true
 	stack.ExtraLimiters = slices.Concat(stack.ExtraLimiters, []transport.Middleware{newTokenLimiter(cfg)})

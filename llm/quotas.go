@@ -16,7 +16,7 @@ func newTokenLimiter(cfg Config) *tokenlimit.Limiter {
 	for model, q := range cfg.Quotas {
 		quotas[keyed.Shorten(model)] = tokenlimit.Quota(q)
 	}
-	dialects := slices.Clone(cfg.Stack.Adaptive.Dialects)
+	dialects, learns := slices.Clone(cfg.Stack.Adaptive.Dialects), !cfg.Stack.Adaptive.Disabled
 	return tokenlimit.New(tokenlimit.Config{
 		CallOf: func(req *http.Request) *tokenlimit.Call {
 			if j := jobOf(req); j != nil && j.call != nil {
@@ -30,6 +30,7 @@ func newTokenLimiter(cfg Config) *tokenlimit.Limiter {
 			}
 			return quotas[AnyModel]
 		},
+		Learns: func(model string) bool { return learns && model != Other }, // whose readings would be of many quotas
 		Read: func(h http.Header) (readings []quota.Reading) {
 			for _, dialect := range dialects {
 				if q, ok := dialect(h); ok && q.Weighted && !quota.IsCached(h) {

@@ -332,3 +332,20 @@ func TestAPromptThatIsLargerThanItsEstimateWaitsForMoreAfterA429(t *testing.T) {
 		}
 	})
 }
+
+func TestTheFirstReadingAllowsForTheCallsInFlight(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := &tokenServer{scenario: scenario{limit: llm.Quota{Tokens: 60_000}, perToken: time.Second}, input: minuteBucket(60_000)}
+		stack := llm.New(llm.Config{Stack: steady.Config{Base: server}})
+		var calls sync.WaitGroup
+		for _, output := range []int{0, 20, 20, 20, 20, 20, 0, 0, 0} { // only the first is answered before the last three leave
+			calls.Go(func() {
+				post(t.Context(), stack, chatURL, sized(10_000, fmt.Sprintf(`"metadata":{"input":10000,"output":%d},`, output)))
+			})
+			time.Sleep(90 * time.Millisecond)
+		}
+		if calls.Wait(); server.refused > 0 {
+			t.Errorf("%d calls were refused", server.refused)
+		}
+	})
+}

@@ -39,6 +39,9 @@ const (
 
 // share runs the callers against one quota of tokens, which is either configured or learned.
 func share(t *testing.T, configured bool, callers ...*caller) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	synctest.Test(t, func(*testing.T) {
 		const settling = 2 * time.Minute
 		sc := scenario{limit: llm.Quota{Tokens: sharedQuota}, told: configured, replicas: 1}

@@ -3,6 +3,7 @@ package tokenlimit
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/steady/steady/internal/admit"
@@ -57,8 +58,12 @@ func (c *Claim) Needs(dst []admit.Need) ([]admit.Need, error) {
 
 // addCharges gives the claim a charge for each limit that has been learned since it last looked.
 func (c *Claim) addCharges() {
-	for _, l := range c.limits.Value[len(c.charges):] {
-		c.charges = append(c.charges, &charge{limit: l, estimate: estimateOf(c.call.Request, c.call.Input, l.unit)})
+	added := c.limits.Value[len(c.charges):]
+	block := make([]charge, len(added)) // one allocation for all of them
+	c.charges = slices.Grow(c.charges, len(added))
+	for i, l := range added {
+		block[i] = charge{limit: l, estimate: estimateOf(c.call.Request, c.call.Input, l.unit)}
+		c.charges = append(c.charges, &block[i])
 	}
 }
 

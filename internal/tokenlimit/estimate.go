@@ -14,8 +14,6 @@ type Call struct {
 	Model string
 	// Input is the estimate of the prompt's tokens.
 	Input int64
-	// Learn says that the limits in its answers are to be followed.
-	Learn bool
 
 	// tooFew is what the provider had left when it last refused the call for tokens.
 	tooFew atomic.Int64

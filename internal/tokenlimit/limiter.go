@@ -4,13 +4,16 @@
 package tokenlimit
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/steady/steady/internal/admit"
 	"github.com/steady/steady/internal/keyed"
+	"github.com/steady/steady/internal/learn"
 	"github.com/steady/steady/internal/quota"
 	"github.com/steady/steady/transport"
 )
@@ -27,6 +30,8 @@ type Config struct {
 	CallOf func(*http.Request) *Call
 	// QuotaOf returns the limits that the user has set for a model.
 	QuotaOf func(model string) Quota
+	// Learns reports whether the limits in a model's answers are to be followed.
+	Learns func(model string) bool
 	// Read returns the quotas that an answer's headers state.
 	Read func(http.Header) []quota.Reading
 
@@ -46,7 +51,7 @@ type Limiter struct {
 func New(cfg Config) *Limiter {
 	l := &Limiter{cfg: cfg}
 	l.layer = admit.Layer{Claim: l.claim, Name: layerName, MaxWait: cfg.MaxWait, MaxQueue: cfg.MaxQueue, ArrivalOrder: cfg.ArrivalOrder}
-	l.limits = keyed.New(cfg.MaxKeys, l.configuredLimits, areIdle)
+	l.limits = keyed.New(cfg.MaxKeys, l.firstLimits, areIdle)
 	return l
 }
 
@@ -79,7 +84,9 @@ func (l *Limiter) claim(attempt *admit.Call) (admit.Claim, error) {
 	return c, nil
 }
 
-func (l *Limiter) configuredLimits(key keyed.Key) (limits []*limit) {
+// firstLimits returns the configured limits, and those that providers commonly state. These are charged before
+// they are known, so that their first reading allows for the calls in flight.
+func (l *Limiter) firstLimits(key keyed.Key) (limits []*limit) {
 	add := func(name string, unit quota.Unit, perMinute int) {
 		if perMinute > 0 {
 			limits = append(limits, l.newLimit(key, name, unit, newConfigured(float64(perMinute))))
@@ -89,7 +96,22 @@ func (l *Limiter) configuredLimits(key keyed.Key) (limits []*limit) {
 	add("input-tokens", quota.InputTokens, q.Input)
 	add("output-tokens", quota.OutputTokens, q.Output)
 	add("tokens", quota.Tokens, q.Tokens)
+	if l.cfg.Learns(key.Scope) {
+		for _, r := range commonlyStated {
+			limits = append(limits, l.newStated(key, &r))
+		}
+	}
 	return limits
+}
+
+var commonlyStated = [...]quota.Reading{
+	{Name: "input-tokens", Unit: quota.InputTokens}, {Name: "output-tokens", Unit: quota.OutputTokens},
+	{Name: "tokens", Unit: quota.Tokens}, {Name: "project-tokens", Unit: quota.Tokens},
+}
+
+func (l *Limiter) newStated(key keyed.Key, r *quota.Reading) *limit {
+	s := &stated{name: strings.Clone(r.Name), resource: strings.Clone(r.Resource), Count: learn.Count{Weighted: r.Unit == quota.Other}}
+	return l.newLimit(key, "learned "+cmp.Or(s.name, s.resource, "quota"), r.Unit, s)
 }
 
 func (l *Limiter) newLimit(key keyed.Key, name string, unit quota.Unit, c counter) *limit {

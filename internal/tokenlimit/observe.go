@@ -1,10 +1,8 @@
 package tokenlimit
 
 import (
-	"cmp"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/steady/steady/internal/learn"
@@ -13,9 +11,12 @@ import (
 	"github.com/steady/steady/transport"
 )
 
+// maxLimits bounds the limits of one model, whose names a server chooses.
+const maxLimits = 16
+
 // Observe learns from the limits that the headers of resp state.
 func (c *Claim) Observe(req *http.Request, resp *http.Response) {
-	if c == nil || c.limits == nil || !c.call.Learn {
+	if c == nil || c.limits == nil || !c.limiter.cfg.Learns(c.call.Model) {
 		return
 	}
 	events := c.observe(tokenReadings(c.limiter.cfg.Read(resp.Header)), resp.StatusCode)
@@ -47,13 +48,20 @@ func (c *Claim) observe(readings []quota.Reading, status int) (events []transpor
 	defer c.limiter.layer.Unlock()
 	now := time.Now()
 	c.addCharges()
-	unread := slices.Clone(c.charges)
+	var room [maxLimits]*charge
+	unread := append(room[:0], c.charges...)
 	for i := range readings {
 		r := &readings[i]
 		if status == http.StatusOK && c.disproves(r) {
 			continue
 		}
-		ch := c.chargeFor(now, r, &unread)
+		var ch *charge
+		if j := slices.IndexFunc(unread, func(ch *charge) bool { return ch.isStatedBy(r) }); j >= 0 {
+			ch = unread[j]
+			unread = slices.Delete(unread, j, j+1) // readings of one name are told apart by their order
+		} else {
+			ch = c.addLimit(now, r)
+		}
 		if ch != nil && c.read(now, ch, r, status) {
 			state := ch.state(now, "")
 			events = append(events, transport.Event{
@@ -76,27 +84,20 @@ func (c *Claim) disproves(r *quota.Reading) bool {
 	return r.Unit != quota.Other && r.Limit > 0 && e.upFront && e.tokens > 2*r.Limit
 }
 
-// chargeFor takes the charge that r is about out of unread, so that readings of one name are told apart by their
-// order. For a limit that is new it makes one, or returns nil if there is no room.
-func (c *Claim) chargeFor(now time.Time, r *quota.Reading, unread *[]*charge) *charge {
-	learned := 0
-	for _, ch := range c.charges {
-		if s, ok := ch.counter.(*stated); ok {
-			if i := slices.Index(*unread, ch); i >= 0 && s.name == r.Name && s.resource == r.Resource {
-				*unread = slices.Delete(*unread, i, i+1)
-				return ch
-			}
-			learned++
-		}
-	}
-	if learned >= quota.MaxReadings {
+func (l *limit) isStatedBy(r *quota.Reading) bool {
+	s, ok := l.counter.(*stated)
+	return ok && s.name == r.Name && s.resource == r.Resource && l.unit == r.Unit
+}
+
+// addLimit begins to follow the limit that r states, and returns the claim's charge for it, or nil if there is no room.
+func (c *Claim) addLimit(now time.Time, r *quota.Reading) *charge {
+	if len(c.limits.Value) >= maxLimits {
 		return nil
 	}
-	s := &stated{name: strings.Clone(r.Name), resource: strings.Clone(r.Resource), Count: learn.Count{Weighted: r.Unit == quota.Other}}
-	c.limits.Value = append(c.limits.Value, c.limiter.newLimit(c.key, "learned "+cmp.Or(s.name, s.resource, "quota"), r.Unit, s))
+	c.limits.Value = append(c.limits.Value, c.limiter.newStated(c.key, r))
 	c.addCharges()
 	ch := c.charges[len(c.charges)-1]
-	if s.Weighted { // the first guess at a token's price comes from this call
+	if s := ch.counter.(*stated); s.Weighted { // the first guess at a token's price comes from this call
 		ch.mark = s.Spend(now, ch.estimate.tokens, false)
 	}
 	return ch
