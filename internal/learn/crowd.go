@@ -71,6 +71,10 @@ func (c *crowd) setPace(now seconds, remaining, unit float64, untilReset seconds
 	c.burst = remaining / manyAnswers
 }
 
+// keepReserve scales the pace by how full a bucket is. Unlike a window, a bucket loses nothing by settling at a
+// higher level. One call is then a smaller part of the level, so clients see more nearly the same one.
+func (c *crowd) keepReserve(fullness float64) { c.pace *= math.Sqrt2 * fullness }
+
 func (c *crowd) spend(now seconds, cost float64) {
 	c.debt, c.debtAt = max(0, c.debt-c.pace*(now-c.debtAt))+cost, now
 }

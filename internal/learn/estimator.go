@@ -209,6 +209,9 @@ func (e *Estimator) Observe(at time.Time, m Mark, stated *quota.Reading, outcome
 	}
 	e.sure, e.remaining = supply, r.Remaining
 	e.crowd.setPace(now, e.remaining, e.unit, e.reset.left(now))
+	if e.refill.known() > 0 {
+		e.crowd.keepReserve((e.remaining + e.unit) / (e.top + e.unit))
+	}
 }
 
 // Missed records a success that said nothing of this count.
