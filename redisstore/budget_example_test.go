@@ -9,7 +9,7 @@ import (
 
 func ExampleNewBudget() {
 	rdb := redis.NewClient(&redis.Options{Addr: "localhost:6379"})
-	defer rdb.Close()
+	defer func() { _ = rdb.Close() }()
 
 	_ = llm.New(llm.Config{
 		Prices: map[string]llm.Price{"small": {Input: llm.Dollars(0.15), Output: llm.Dollars(0.60)}},

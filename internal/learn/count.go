@@ -13,8 +13,13 @@ type Count struct {
 	// how fast the count falls.
 	Weighted bool
 
-	weight, weightRead float64 // of all that was sent, and as of the newest reading
-	used, over         float64 // fading sums of units, and of the weight that used them
+	weight     float64 // of all that was sent
+	used, over float64 // fading sums of units, and of the weight that used them
+
+	// The next measurement of the price begins at this call and its reading. Calls that are sent together arrive
+	// in any order, so a reading may lack an earlier call's units. They then fall into the next measurement.
+	from          Mark
+	fromRemaining float64
 }
 
 // Cost is what a call of the given weight is expected to take from the count.
@@ -42,20 +47,25 @@ func (c *Count) Observe(at time.Time, m Mark, r *quota.Reading, outcome Outcome,
 		c.price(m, r)
 	}
 	c.Estimator.Observe(at, m, r, outcome, pause)
+	switch {
+	case m.weight > c.from.weight: // after a refusal too, whose weight used nothing
+		c.from, c.fromRemaining = m, r.Remaining
+	case c.from.weight == 0: // only calls that have no marks have been answered
+		c.from, c.fromRemaining = c.newest, c.remaining
+	}
 }
 
 func (c *Count) price(m Mark, r *quota.Reading) {
 	const fade, guess = 0.9, 1e-3 // a guess weighs so little that the first measurement replaces it
-	gain := c.refill.known() * (m.at - c.newest.at)
-	switch used := min(c.top, c.remaining+gain) - r.Remaining; {
+	gain := c.refill.known() * (m.at - c.from.at)
+	switch used := min(c.top, c.fromRemaining+gain) - r.Remaining; {
 	case c.over == 0:
 		c.unit = max(1, min(r.Limit-r.Remaining, r.Limit/16))
 		c.used, c.over = guess*c.unit, guess*max(1, m.weight)
-	case m.weight > c.weightRead && (used > 0 || gain > 0):
+	case m.weight > c.from.weight && (used > 0 || gain > 0):
 		if c.over < 1 {
 			c.unit = max(1, used)
 		}
-		c.used, c.over = c.used*fade+used, c.over*fade+m.weight-c.weightRead
+		c.used, c.over = c.used*fade+used, c.over*fade+m.weight-c.from.weight
 	}
-	c.weightRead = max(c.weightRead, m.weight)
 }
