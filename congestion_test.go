@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/steady/steady"
-	"github.com/steady/steady/breaker"
 	"github.com/steady/steady/internal/figure"
 	"github.com/steady/steady/internal/loadsim"
 	kit "github.com/steady/steady/internal/testkit"
@@ -64,7 +63,7 @@ func (c slowCase) run(t *testing.T, withPlain bool) (plain, stack loadsim.Result
 		if c.server.Workers == nil || withPlain {
 			plain = loadsim.Offer(c.server.Start(), c.load)[0]
 		}
-		stack = loadsim.Offer(steady.New(steady.Config{Base: c.server.Start(), Breaker: breaker.Config{Disabled: true}}), c.load)[0]
+		stack = loadsim.Offer(steady.New(steady.Config{Base: c.server.Start()}), c.load)[0]
 	})
 	if c.server.Workers == nil {
 		return plain, stack, float64(plain.Good)
