@@ -154,7 +154,8 @@ func TestAHealthyGETAllocatesNothing(t *testing.T) {
 }
 
 func TestImportsPointOneWay(t *testing.T) {
-	const callctx = "github.com/steady/steady/internal/callctx" // a part of transport, with no imports of its own
+	// These are parts of transport, and import only the standard library.
+	withoutParts := strings.NewReplacer("github.com/steady/steady/internal/callctx", "", "github.com/steady/steady/internal/deadline", "")
 	heavy := []string{"github.com/redis", "go.opentelemetry.io", "html/template"}
 	core := slices.Concat(heavy, []string{"go.uber.org/zap", "steady/retry", "steady/breaker", "steady/limiter", "steady/idem"})
 	for pkg, banned := range map[string][]string{
@@ -166,7 +167,7 @@ func TestImportsPointOneWay(t *testing.T) {
 			t.Fatalf("go list %s: %v\n%s", pkg, err, deps)
 		}
 		for _, name := range banned {
-			if strings.Contains(strings.Replace(string(deps), callctx, "", 1), name) {
+			if strings.Contains(withoutParts.Replace(string(deps)), name) {
 				t.Errorf("importing %s compiles %s", pkg, name)
 			}
 		}

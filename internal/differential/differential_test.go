@@ -33,7 +33,7 @@ func TestNoWorseThanAPlainClient(t *testing.T) {
 	for seed := range uint64(30) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			s := draw(seed, quickRate)
-			if _, worst := s.compare(t, withoutAdaptive); worst.isWorse() {
+			if _, worst := s.compare(t, defaultStack); worst.isWorse() {
 				t.Errorf("steady completed %v\n%v", worst, s)
 			}
 		})

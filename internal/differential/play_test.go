@@ -17,7 +17,6 @@ import (
 	"github.com/steady/steady"
 	"github.com/steady/steady/idem"
 	kit "github.com/steady/steady/internal/testkit"
-	"github.com/steady/steady/limiter"
 	"github.com/steady/steady/transport"
 )
 
@@ -26,13 +25,8 @@ type client func(*server) http.RoundTripper
 
 func plain(s *server) http.RoundTripper { return s }
 
-func defaultStack(s *server) http.RoundTripper { return newStack(s, steady.Config{Base: s}) }
-
-func withoutAdaptive(s *server) http.RoundTripper {
-	return newStack(s, steady.Config{Base: s, Adaptive: limiter.AdaptiveConfig{Disabled: true}})
-}
-
-func newStack(s *server, cfg steady.Config) http.RoundTripper {
+func defaultStack(s *server) http.RoundTripper {
+	cfg := steady.Config{Base: s}
 	if s.keys {
 		cfg.Idem = &idem.Config{}
 	}
