@@ -78,7 +78,7 @@ func (b *Breaker) claim(call *admit.Call) (admit.Claim, error) {
 		return nil, b.refuseIfForced(key)
 	}
 	entry.Value.announce(call.Req)
-	c := claims.Get().(*claim)
+	c := admit.NewClaim[claim](call)
 	c.call, c.entry, c.host = call, entry, entry.Value
 	call.Req = reqbody.Watch(call.Req)
 	return c, nil

@@ -1,7 +1,6 @@
 package breaker
 
 import (
-	"sync"
 	"time"
 
 	"github.com/steady/steady/internal/admit"
@@ -28,8 +27,6 @@ type claim struct {
 	// provesByHeaders is set for a probe after failures that all came before any headers.
 	provesByHeaders bool
 }
-
-var claims = sync.Pool{New: func() any { return new(claim) }}
 
 // describe is put off until a host is troubled, so that a healthy call does not pay for it.
 func (c *claim) describe() {
@@ -180,5 +177,4 @@ func (c *claim) End() {
 	}
 	c.entry.Release()
 	*c = claim{}
-	claims.Put(c)
 }

@@ -3,7 +3,6 @@ package limiter
 import (
 	"net/http"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/steady/steady/internal/admit"
@@ -34,10 +33,8 @@ type attemptState struct {
 	throttle throttleClaim
 }
 
-var attemptClaims = sync.Pool{New: func() any { return new(attemptClaim) }}
-
 func (a *Adaptive) claim(call *admit.Call) (admit.Claim, error) {
-	c := attemptClaims.Get().(*attemptClaim)
+	c := admit.NewClaim[attemptClaim](call)
 	c.adaptive, c.call = a, call
 	return c, nil
 }
@@ -100,7 +97,7 @@ func (c *attemptClaim) Answered() (untilBodyEnds bool) {
 	v := signal.Read(resp)
 	outcome := outcomeOf(resp.StatusCode, v.Kind)
 	if outcome == learn.Passed {
-		a.passed.add(c.call.Req)
+		a.passed.add(c.call)
 	}
 	switch {
 	case v.Kind == signal.Spent || v.Kind == signal.Oversized: // no wait would clear it, so it holds nobody back
@@ -179,5 +176,4 @@ func (c *attemptClaim) End() {
 		c.account, c.attemptState = nil, attemptState{}
 	}
 	c.adaptive, c.call = nil, nil
-	attemptClaims.Put(c)
 }

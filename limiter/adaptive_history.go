@@ -3,10 +3,10 @@ package limiter
 import (
 	"hash/maphash"
 	"math/bits"
-	"math/rand/v2"
 	"net/http"
 	"sync/atomic"
 
+	"github.com/steady/steady/internal/admit"
 	"github.com/steady/steady/internal/endpoint"
 )
 
@@ -32,13 +32,13 @@ func (h *history) slot(req *http.Request) (slot *atomic.Uint64, sort, size uint6
 	return &h.slots[sum%uint64(len(h.slots))], sum &^ sizeBits, uint64(bits.Len64(uint64(max(0, req.ContentLength))))
 }
 
-func (h *history) add(req *http.Request) {
+func (h *history) add(call *admit.Call) {
 	if h.recorded.Load() < recordedInFull {
 		h.recorded.Add(1)
-	} else if rand.Uint32()%sampleOneIn != 0 {
+	} else if !call.OneIn(sampleOneIn) {
 		return
 	}
-	slot, sort, size := h.slot(req)
+	slot, sort, size := h.slot(call.Req)
 	if old := slot.Load(); old&^sizeBits != sort || old&sizeBits < size {
 		slot.Store(sort | size)
 	}

@@ -3,7 +3,6 @@ package limiter
 import (
 	"errors"
 	"net/http"
-	"sync"
 	"time"
 
 	"github.com/steady/steady/internal/admit"
@@ -110,14 +109,12 @@ type slotClaim struct {
 	holding bool
 }
 
-var slotClaims = sync.Pool{New: func() any { return new(slotClaim) }}
-
 func (c *Concurrency) claim(call *admit.Call) (admit.Claim, error) {
 	m, err := c.pools.memberOf(call.Req)
 	if err != nil || m.cost == 0 {
 		return nil, err
 	}
-	claim := slotClaims.Get().(*slotClaim)
+	claim := admit.NewClaim[slotClaim](call)
 	claim.member, claim.pools = m, &c.pools
 	return claim, nil
 }
@@ -139,7 +136,6 @@ func (c *slotClaim) End() {
 	}
 	c.release()
 	*c = slotClaim{}
-	slotClaims.Put(c)
 }
 
 func (c *slotClaim) Wait(_ time.Time, cost float64, _ bool) (time.Duration, error) {

@@ -2,11 +2,9 @@ package limiter
 
 import (
 	"errors"
-	"math/rand/v2"
 	"net"
 	"net/http"
 	"strconv"
-	"sync"
 	"time"
 
 	"github.com/steady/steady/internal/admit"
@@ -33,13 +31,11 @@ type place struct {
 	ticket congestion.Ticket // zero unless it is counted as in flight
 }
 
-var timedCalls = sync.Pool{New: func() any { return new(timedCall) }}
-
 func (c *caps) claim(call *admit.Call) (admit.Claim, error) {
-	if !c.alert.Load() && rand.N(timedOneIn) != 0 && (c.timed.Load() >= timedAtFirst || c.timed.Add(1) > timedAtFirst) {
+	if !c.alert.Load() && !call.OneIn(timedOneIn) && (c.timed.Load() >= timedAtFirst || c.timed.Add(1) > timedAtFirst) {
 		return nil, nil
 	}
-	t := timedCalls.Get().(*timedCall)
+	t := admit.NewClaim[timedCall](call)
 	t.caps, t.call, t.began = c, call, time.Now()
 	return t, nil
 }
@@ -125,7 +121,6 @@ func (t *timedCall) End() {
 		t.host.Release()
 	}
 	*t = timedCall{}
-	timedCalls.Put(t)
 }
 
 func (p *place) Wait(now time.Time, _ float64, _ bool) (time.Duration, error) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"net/http"
-	"sync"
 	"time"
 
 	"github.com/steady/steady/internal/admit"
@@ -120,8 +119,6 @@ type rateClaim struct {
 	ownSize bucketSize // from KeyRate; zero for the limiter's
 }
 
-var rateClaims = sync.Pool{New: func() any { return new(rateClaim) }}
-
 func (l *Limiter) claim(call *admit.Call) (admit.Claim, error) {
 	m, err := l.buckets.memberOf(call.Req)
 	if err != nil {
@@ -136,7 +133,7 @@ func (l *Limiter) claim(call *admit.Call) (admit.Claim, error) {
 	if l.fleet != nil {
 		return l.fleet.claim(call, c), nil
 	}
-	pooled := rateClaims.Get().(*rateClaim)
+	pooled := admit.NewClaim[rateClaim](call)
 	*pooled = c
 	return pooled, nil
 }
@@ -177,7 +174,6 @@ func (*rateClaim) Answered() bool { return false }
 func (c *rateClaim) End() {
 	c.release()
 	*c = rateClaim{}
-	rateClaims.Put(c)
 }
 
 // rateBucket is one key's tokens, and the calls that wait for them.

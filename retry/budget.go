@@ -30,7 +30,7 @@ const (
 	fadeTime   = 10 * time.Second
 	refillTime = 100 * time.Second
 	// callsPerSettling keeps the clock and the lock off the path of most calls.
-	callsPerSettling = 16
+	callsPerSettling = 64
 )
 
 // account is one host's use of a Budget. Its zero value has a full floor.

@@ -78,47 +78,54 @@ func (t *retryTransport) run(req *http.Request, cut *interruption) (*http.Respon
 	c.replay, req = reqbody.Start(c.req, c.MaxBody)
 	defer c.replay.Finish()
 
+	if cut != nil {
+		c.retries = cut.retries
+		best := c.retry(t.Next, result{err: cut.err, Outcome: transport.Outcome{Attempts: 1}})
+		cut.retries = c.retries
+		return best.deliver()
+	}
+	c.host.deposit(&c.Budget)
+	best := c.retry(t.Next, send(t.Next, req))
+	t.makeResumable(c.req, best.resp)
+	return best.deliver()
+}
+
+// retry follows the first attempt with as many more as are wanted and allowed, and returns the call's result.
+func (c *call) retry(next http.RoundTripper, latest result) result {
 	var guard respbody.Guard
 	defer guard.Close()
-	var latest result
-	if cut == nil {
-		c.host.deposit(&c.Budget)
-		latest = send(t.Next, req)
-	} else {
-		latest, c.retries = result{err: cut.err, Outcome: transport.Outcome{Attempts: 1}}, cut.retries
-		defer func() { cut.retries = c.retries }()
-	}
 	best := latest
 	for ; ; c.retries++ {
 		guard.Hold(latest.resp) // earlier answers have been detached
-		transient, err := c.check(c.req, latest)
-		if err == nil && transient {
-			transient, err = c.backOff(latest)
+		again, err := c.check(c.req, latest)
+		if err == nil && again {
+			again, err = c.backOff(latest)
 		} else if latest.err == nil {
 			c.host.note(c.req, false)
 		}
 		if err != nil {
-			return guard.Pass(best.failed(err).deliver())
+			best = best.failed(err)
+			break
 		}
-		if !transient {
-			if cut == nil {
-				t.makeResumable(c.req, best.resp)
-			}
-			return guard.Pass(best.deliver())
+		if !again {
+			break
 		}
-		ctx := layer.WithPrevious(layer.WithKind(c.req.Context(), transport.AttemptRetry), latest.resp, latest.err)
-		if req, err = c.replay.Next(ctx); err != nil {
+		req, err := c.replay.Next(layer.WithPrevious(layer.WithKind(c.req.Context(), transport.AttemptRetry), latest.resp, latest.err))
+		if err != nil {
 			c.refund()
 			c.emit(transport.Event{Kind: transport.EventGiveUp, Reason: reasonBody}, latest)
-			return guard.Pass(best.deliver())
+			break
 		}
-		if latest = send(t.Next, req); latest.isLocal() {
+		if latest = send(next, req); latest.isLocal() {
 			c.refund()
 		}
 		if best = best.then(latest, req); latest.isDrained() {
-			return guard.Pass(best.failed(latest.err).deliver())
+			best = best.failed(latest.err)
+			break
 		}
 	}
+	guard.Hold(nil)
+	return best
 }
 
 func hostKey(req *http.Request) keyed.Key {

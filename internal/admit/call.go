@@ -3,7 +3,6 @@ package admit
 import (
 	"net/http"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/steady/steady/internal/callctx"
@@ -39,9 +38,9 @@ type Call struct {
 	bodyOpen  bool // the request's body is still this layer's to close
 	neverLeft bool // a layer beneath kept the attempt from the base
 	answered  bool
-}
 
-var calls = sync.Pool{New: func() any { return new(Call) }}
+	reusable
+}
 
 func newCall(p *point, req *http.Request) *Call {
 	c := calls.Get().(*Call)
@@ -209,6 +208,7 @@ func (c *Call) finish() {
 	lock := c.point.layers[0]
 	if c.answered && len(c.holding) > 0 && !respbody.IsEmpty(c.Req, c.Resp) {
 		held := slices.Clone(c.holding)
+		c.made = slices.DeleteFunc(c.made, func(claim Claim) bool { return slices.Contains(held, claim) })
 		respbody.OnEndOrCancel(c.Req.Context(), c.Resp, func(error) { endClaims(lock, held) })
 	} else {
 		c.claims = append(c.claims, c.holding...)
@@ -217,9 +217,5 @@ func (c *Call) finish() {
 	if c.answered && !c.Sent.IsZero() {
 		c.timeToEnd()
 	}
-	clear(c.claims)
-	clear(c.holding)
-	clear(c.needs)
-	*c = Call{claims: c.claims[:0], holding: c.holding[:0], needs: c.needs[:0]}
-	calls.Put(c)
+	c.recycle()
 }

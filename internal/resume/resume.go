@@ -32,7 +32,7 @@ func Start(req *http.Request, resp *http.Response) (Download, bool) {
 	case !isStrong(d.etag),
 		req.Body != nil && req.Body != http.NoBody,
 		resp.Body == nil || resp.Body == http.NoBody,
-		resp.Uncompressed, // ranges count compressed bytes, and the reader has been given others
+		resp.Uncompressed,                          // ranges count compressed bytes, and the reader has been given others
 		d.encoding != "" && resp.ContentLength < 0, // compressed on the fly, so perhaps not the same way twice
 		len(resp.Trailer) > 0,
 		strings.EqualFold(resp.Header.Get("Accept-Ranges"), "none"):
