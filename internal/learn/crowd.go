@@ -71,8 +71,8 @@ func (c *crowd) setPace(now seconds, remaining, unit float64, untilReset seconds
 	c.burst = remaining / manyAnswers
 }
 
-// keepReserve scales the pace by how full a bucket is. Unlike a window, a bucket loses nothing by settling at a
-// higher level. One call is then a smaller part of the level, so clients see more nearly the same one.
+// keepReserve scales the pace by how full a bucket is, so that it settles at a higher level. It is for counts such
+// as tokens, where one large call can take much of a low level, and clients would each see a different one.
 func (c *crowd) keepReserve(fullness float64) { c.pace *= math.Sqrt2 * fullness }
 
 func (c *crowd) spend(now seconds, cost float64) {

@@ -209,7 +209,7 @@ func (e *Estimator) Observe(at time.Time, m Mark, stated *quota.Reading, outcome
 	}
 	e.sure, e.remaining = supply, r.Remaining
 	e.crowd.setPace(now, e.remaining, e.unit, e.reset.left(now))
-	if e.refill.known() > 0 {
+	if e.refill.known() > 0 && e.unit > 1 {
 		e.crowd.keepReserve((e.remaining + e.unit) / (e.top + e.unit))
 	}
 }
