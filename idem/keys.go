@@ -92,7 +92,7 @@ func (k *keying) RoundTrip(req *http.Request) (*http.Response, error) {
 	case ownHeader:
 	}
 	if transport.RepeatableOf(req) == transport.RepeatNever { // inner layers do not know this header
-		req = req.WithContext(transport.WithRepeatable(req.Context(), transport.RepeatAtOrigin))
+		req = req.WithContext(layer.WithKeyHeader(transport.WithRepeatable(req.Context(), transport.RepeatAtOrigin), k.header))
 	}
 	return k.Next.RoundTrip(req)
 }

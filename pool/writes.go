@@ -65,9 +65,10 @@ func keyOf(req *http.Request) uint64 {
 		return 0
 	}
 	var first, key string
+	custom := layer.KeyHeader(req.Context())
 	for name, values := range req.Header {
 		lower := strings.ToLower(name)
-		isKey := strings.Contains(lower, "idempoten") || lower == "paypal-request-id"
+		isKey := strings.Contains(lower, "idempoten") || lower == "paypal-request-id" || strings.EqualFold(name, custom)
 		if isKey && len(values) > 0 && strings.TrimSpace(values[0]) != "" && (first == "" || name < first) {
 			first, key = name, values[0]
 		}

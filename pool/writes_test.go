@@ -93,6 +93,14 @@ func TestAnIdempotencyKeyStaysWithItsMember(t *testing.T) {
 		}
 		soleKey(t, s.counts())
 	})
+	virtual(t, "under a header of the API's own", func(t *testing.T) {
+		s := newService(8)
+		stack, _ := s.stack(steady.Config{Idem: &idem.Config{Header: "X-Once"}})
+		for range 10 {
+			post(idem.WithOperation(t.Context(), "order-17"), stack)
+		}
+		soleKey(t, s.counts())
+	})
 	virtual(t, "while that is full", func(t *testing.T) {
 		s := newService(8)
 		stack, _ := s.stack(oneAtATime())
