@@ -19,7 +19,7 @@ import (
 
 const testKey = "sk_test_for_the_local_server"
 
-var sdkSetting = regexp.MustCompile(`^(OPENAI|AZURE|ANTHROPIC|GOOGLE|GEMINI|STRIPE|GITHUB)_[^=]*`)
+var sdkSetting = regexp.MustCompile(`^(OPENAI|AWS|AZURE|ANTHROPIC|GOOGLE|GEMINI|STRIPE|GITHUB)_[^=]*`)
 
 // TestMain hides the developer's own keys, base URLs and extra headers from the SDKs.
 func TestMain(m *testing.M) {
@@ -39,7 +39,7 @@ type site struct {
 }
 
 func serve(t *testing.T, handler http.Handler) site {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return serveUnchecked(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		for place, value := range transport.Credentials(r) {
 			if strings.TrimPrefix(value, "Bearer ") != testKey {
 				t.Errorf("%s holds a credential that is not the test's", place)
@@ -47,6 +47,11 @@ func serve(t *testing.T, handler http.Handler) site {
 		}
 		handler.ServeHTTP(w, r)
 	}))
+}
+
+// serveUnchecked is for a handler that checks credentials itself.
+func serveUnchecked(t *testing.T, handler http.Handler) site {
+	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
 
 	base := transport.NewBase()
