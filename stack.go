@@ -11,6 +11,7 @@ import (
 	"github.com/steady/steady/idem"
 	"github.com/steady/steady/internal/check"
 	"github.com/steady/steady/internal/layer"
+	"github.com/steady/steady/internal/live"
 	"github.com/steady/steady/limiter"
 	"github.com/steady/steady/observe"
 	"github.com/steady/steady/pool"
@@ -128,18 +129,13 @@ func New(cfg Config) *Stack {
 		s.add(observe.New(observers...))
 	}
 	s.observing = len(s.layers)
-	s.addTimeout(transport.TimeoutConfig{Total: cfg.Timeout.Total})
+	own := s.replaceable(cfg)
+	s.add(own.total)
 	for _, rule := range cfg.Reads {
 		s.add(rule)
 	}
 	s.add(cfg.PerCall...)
-	if cfg.Idem != nil {
-		s.add(idem.New(*cfg.Idem))
-	}
-	s.add(retry.New(cfg.Retry))
-	if cfg.Hedge != nil {
-		s.add(retry.NewHedge(*cfg.Hedge))
-	}
+	s.add(own.idem, own.retry, own.hedge)
 	for _, p := range cfg.Pools {
 		s.add(p)
 	}
@@ -162,17 +158,31 @@ func New(cfg Config) *Stack {
 		s.add(cfg.Classify)
 	}
 	s.add(cfg.PerAttempt...)
-	s.addTimeout(transport.TimeoutConfig{Attempt: cfg.Timeout.Attempt, Idle: cfg.Timeout.Idle})
+	s.add(own.attempt)
 	s.top = s.over(cfg.Base)
 	return s
 }
 
-func (s *Stack) add(layers ...transport.Middleware) { s.layers = append(s.layers, layers...) }
-
-func (s *Stack) addTimeout(cfg transport.TimeoutConfig) {
-	if cfg != (transport.TimeoutConfig{}) {
-		s.add(transport.NewTimeout(cfg))
+// add appends the layers that are not nil.
+func (s *Stack) add(layers ...transport.Middleware) {
+	for _, l := range layers {
+		if l != nil {
+			s.layers = append(s.layers, l)
+		}
 	}
+}
+
+// policies are the layers that a reload of package settings replaces whole. Any may be nil.
+type policies struct{ total, idem, retry, hedge, attempt transport.Middleware }
+
+// replaceable returns the policies of cfg, or the slots that package settings will fill with them.
+func (s *Stack) replaceable(cfg Config) policies {
+	if p := live.Find[*live.Parts](cfg.PerCall); p != nil {
+		p.Gate = s.gate
+		return policies{&p.Total, &p.Idem, &p.Retry, &p.Hedge, &p.Attempt}
+	}
+	total, attempt := live.Timeouts(cfg.Timeout)
+	return policies{total, live.IfSet(cfg.Idem, idem.New), retry.New(cfg.Retry), live.IfSet(cfg.Hedge, retry.NewHedge), attempt}
 }
 
 // RoundTrip sends req through the layers.

@@ -156,7 +156,7 @@ func TestAHealthyGETAllocatesNothing(t *testing.T) {
 func TestImportsPointOneWay(t *testing.T) {
 	// These are parts of transport, and import only the standard library.
 	withoutParts := strings.NewReplacer("github.com/steady/steady/internal/callctx", "", "github.com/steady/steady/internal/deadline", "")
-	heavy := []string{"github.com/redis", "go.opentelemetry.io", "html/template"}
+	heavy := []string{"github.com/redis", "go.opentelemetry.io", "html/template", "go.yaml.in"}
 	core := slices.Concat(heavy, []string{"go.uber.org/zap", "steady/retry", "steady/breaker", "steady/limiter", "steady/idem"})
 	for pkg, banned := range map[string][]string{
 		".": heavy, "./llm": heavy, "./retry": core, "./breaker": core, "./limiter": core, "./idem": core, "./fallback": core,

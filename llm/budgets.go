@@ -133,13 +133,22 @@ func (rs reservations) settle(cost Money) {
 
 // reserve holds money for one attempt. After an error the body of req is closed.
 func (b *budgets) reserve(req *http.Request, j *job) (rs reservations, err error) {
-	if j.budget == (Budget{}) {
+	if b == nil || j.uncapped {
+		return rs, nil
+	}
+	budget := b.For(j.tenant) // it may have changed while the call waited
+	if budget == (Budget{}) {
 		return rs, nil
 	}
 	likely, most := j.costRange()
-	for i, period := range b.periods(j.tenant, j.budget) {
+	for i, period := range b.periods(j.tenant, budget) {
 		if period.Limit == 0 {
 			continue
+		}
+		if period.Limit < 0 {
+			rs.settle(0)
+			_, err = layer.Refuse(req, budgetRefusal(period, accounts.ErrSpent))
+			return reservations{}, err
 		}
 		if rs[i], err = b.book.Reserve(req.Context(), period, likely, most); err == nil {
 			continue

@@ -26,7 +26,7 @@ const spendLayer = "spend"
 // ledger keeps the prices, the report, what has been spent of the cap, and the tenants' budgets.
 type ledger struct {
 	prices   atomic.Pointer[map[string]Price]
-	maxSpend Money
+	maxSpend atomic.Int64 // Money
 	maxRows  int
 	budgets  *budgets // nil if there are none
 	onUsage  func(context.Context, Usage)
@@ -45,10 +45,11 @@ type entry struct {
 
 func newLedger(cfg Config) *ledger {
 	l := &ledger{
-		maxSpend: cfg.MaxSpend, maxRows: cmp.Or(cfg.MaxKeys, defaultMaxKeys), budgets: newBudgets(cfg.Budgets), onUsage: cfg.OnUsage,
+		maxRows: cmp.Or(cfg.MaxKeys, defaultMaxKeys), budgets: newBudgets(cfg.Budgets), onUsage: cfg.OnUsage,
 		rows: map[rowKey]*entry{},
 	}
 	l.setPrices(cfg.Prices)
+	l.maxSpend.Store(int64(cfg.MaxSpend))
 	return l
 }
 
@@ -104,10 +105,11 @@ func (l *ledger) report(reset bool) Report {
 
 // refusal returns nil if j may be sent, as far as this process knows.
 func (l *ledger) refusal(j *job) *transport.Refusal {
-	if j.uncapped || l.maxSpend == 0 && j.budget == (Budget{}) {
+	maxSpend := Money(l.maxSpend.Load())
+	if j.uncapped || maxSpend == 0 && j.budget == (Budget{}) {
 		return nil
 	}
-	if l.maxSpend > 0 && l.left() == 0 {
+	if maxSpend > 0 && l.left(maxSpend) == 0 {
 		return &transport.Refusal{Layer: spendLayer, Err: ErrMaxSpend}
 	}
 	if j.call != nil {
@@ -118,16 +120,17 @@ func (l *ledger) refusal(j *job) *transport.Refusal {
 	return l.budgets.knownRefusal(j)
 }
 
-func (l *ledger) left() Money {
+func (l *ledger) left(maxSpend Money) Money {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return max(0, l.maxSpend-l.spent.money())
+	return max(0, maxSpend-l.spent.money())
 }
 
 // Snapshot gives what is left of the cap, in dollars.
 func (l *ledger) Snapshot() []transport.State {
-	if l.maxSpend == 0 {
+	maxSpend := Money(l.maxSpend.Load())
+	if maxSpend == 0 {
 		return nil
 	}
-	return []transport.State{{Layer: spendLayer, Source: "configured", Remaining: float64(l.left()) / float64(Dollar)}}
+	return []transport.State{{Layer: spendLayer, Source: "configured", Remaining: float64(l.left(maxSpend)) / float64(Dollar)}}
 }

@@ -24,6 +24,7 @@ import (
 
 	"github.com/steady/steady"
 	"github.com/steady/steady/internal/check"
+	"github.com/steady/steady/internal/live"
 	"github.com/steady/steady/transport"
 )
 
@@ -40,16 +41,21 @@ var _ http.RoundTripper = (*Stack)(nil)
 func New(cfg Config) *Stack {
 	check.Must(cfg.Validate())
 	reader := reader{maxBody: cmp.Or(cfg.MaxBody, defaultMaxBody)}
-	names, ledger := newNames(cfg), newLedger(cfg)
+	warnOfSlips(cfg.Prices, cfg.MaxSpend)
+	names, ledger, tokens := newNames(cfg), newLedger(cfg), newTokenLimiter(cfg)
+	var planner, models transport.Middleware = newPlanner(cfg, reader), newModelFallback(cfg, reader, names)
+	if hook := live.Find[*live.Hook[Config]](cfg.Stack.PerCall); hook != nil {
+		planner, models = reloadable(hook, cfg, &reloader{reader: reader, names: names, ledger: ledger, tokens: tokens})
+	}
 
 	stack := cfg.Stack
 	stack.PerCall = slices.Concat(
-		[]transport.Middleware{newPlanner(cfg, reader)},
+		[]transport.Middleware{planner},
 		stack.PerCall,
-		[]transport.Middleware{newModelFallback(cfg, reader, names), &describer{reader, names, ledger, cfg.Estimate, cfg.StreamUsage}},
+		[]transport.Middleware{models, &describer{reader, names, ledger, cfg.Estimate, cfg.StreamUsage}},
 	)
 	stack.Adaptive.RequestsOnly = true
-	stack.ExtraLimiters = slices.Concat(stack.ExtraLimiters, []transport.Middleware{newTokenLimiter(cfg)})
+	stack.ExtraLimiters = slices.Concat(stack.ExtraLimiters, []transport.Middleware{tokens})
 	stack.PerAttempt = slices.Concat(
 		[]transport.Middleware{&meter{ledger, names, cfg.FirstEventWait}},
 		stack.PerAttempt,

@@ -77,10 +77,11 @@ func ParsePrices(data []byte, providers ...string) (map[string]Price, error) {
 // SetPrices replaces [Config.Prices] for the calls that begin from now on. If a price is not valid it
 // names each bad one and changes nothing.
 func (s *Stack) SetPrices(prices map[string]Price) error {
-	capped := s.ledger.maxSpend > 0 || s.ledger.budgets != nil
+	capped := s.ledger.maxSpend.Load() > 0 || s.ledger.budgets != nil
 	err := check.Config("llm.Config", append(checkPrices(prices),
 		check.Field("Prices", "empty", len(prices) > 0 || !capped, "MaxSpend and Budgets would refuse every call"))...)
 	if err == nil {
+		warnOfSlips(prices, 0)
 		s.ledger.setPrices(prices)
 	}
 	return err

@@ -12,10 +12,6 @@ import (
 
 // newTokenLimiter returns the layer that makes calls wait for tokens.
 func newTokenLimiter(cfg Config) *tokenlimit.Limiter {
-	quotas := make(map[string]tokenlimit.Quota, len(cfg.Quotas))
-	for model, q := range cfg.Quotas {
-		quotas[keyed.Shorten(model)] = tokenlimit.Quota(q)
-	}
 	dialects, learns := slices.Clone(cfg.Stack.Adaptive.Dialects), !cfg.Stack.Adaptive.Disabled
 	return tokenlimit.New(tokenlimit.Config{
 		CallOf: func(req *http.Request) *tokenlimit.Call {
@@ -24,13 +20,8 @@ func newTokenLimiter(cfg Config) *tokenlimit.Limiter {
 			}
 			return nil
 		},
-		QuotaOf: func(model string) tokenlimit.Quota {
-			if q, ok := quotas[model]; ok {
-				return q
-			}
-			return quotas[AnyModel]
-		},
-		Learns: func(model string) bool { return learns && model != Other }, // whose readings would be of many quotas
+		QuotaOf: quotaOf(cfg.Quotas),
+		Learns:  func(model string) bool { return learns && model != Other }, // whose readings would be of many quotas
 		Read: func(h http.Header) (readings []quota.Reading) {
 			for _, dialect := range dialects {
 				if q, ok := dialect(h); ok && q.Weighted && !quota.IsCached(h) {
@@ -46,4 +37,17 @@ func newTokenLimiter(cfg Config) *tokenlimit.Limiter {
 		},
 		MaxWait: cfg.MaxWait, MaxQueue: cfg.MaxQueue, MaxKeys: cmp.Or(cfg.MaxKeys, defaultMaxKeys), ArrivalOrder: cfg.Stack.ArrivalOrder,
 	})
+}
+
+func quotaOf(given map[string]Quota) func(model string) tokenlimit.Quota {
+	quotas := make(map[string]tokenlimit.Quota, len(given))
+	for model, q := range given {
+		quotas[keyed.Shorten(model)] = tokenlimit.Quota(q)
+	}
+	return func(model string) tokenlimit.Quota {
+		if q, ok := quotas[model]; ok {
+			return q
+		}
+		return quotas[AnyModel]
+	}
 }

@@ -86,6 +86,7 @@ func (p *Pool) replace(s *set) {
 	}
 	for _, l := range p.lanes {
 		l.forget()
+		l.queue.WakeUsers() // those who wait for what was a sole member's limit may now go elsewhere
 	}
 	p.wakeLanes()
 }

@@ -68,6 +68,16 @@ func (q *Queue) Wake() {
 	}
 }
 
+// WakeUsers is Wake for a change in what this constraint's waiters need, so it also wakes the other queues in
+// which they are parked.
+func (q *Queue) WakeUsers() {
+	if q.waitList != nil {
+		for _, c := range q.waitList.users {
+			c.home.Wake()
+		}
+	}
+}
+
 // Review is Wake for a change that lengthens waits: it also refuses, there and then, every waiter who can no
 // longer be served in time. It visits them all, so it is for rare changes.
 func (q *Queue) Review() {

@@ -4,7 +4,9 @@ package check
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/steady/steady/transport"
@@ -16,7 +18,7 @@ func Field[T any](name string, value T, ok bool, rule string) error {
 	if ok {
 		return nil
 	}
-	return &fieldError{name: name, problem: fmt.Sprintf("is %v: %s", value, rule)}
+	return &fieldError{name: name, problem: fmt.Sprintf("is %v: %s", value, rule), rule: rule}
 }
 
 // NotNegative checks a count, a size or a duration.
@@ -51,6 +53,24 @@ func Config(name string, results ...error) error {
 	return errors.Join(results...)
 }
 
+// Broken gives the name of each field in the error of a Validate, and the rule that it breaks, without its value.
+// A problem that is no one field's has no name.
+func Broken(err error) iter.Seq2[string, string] {
+	return func(yield func(field, rule string) bool) { visit(err, yield) }
+}
+
+func visit(err error, yield func(field, rule string) bool) bool {
+	switch e := err.(type) { //nolint:errorlint // it walks the tree itself
+	case nil:
+		return true
+	case *fieldError:
+		return yield(e.name, e.rule)
+	case interface{ Unwrap() []error }:
+		return !slices.ContainsFunc(e.Unwrap(), func(inner error) bool { return !visit(inner, yield) })
+	}
+	return yield("", err.Error())
+}
+
 // Must panics with the error of a Validate, as every constructor does.
 func Must(err error) {
 	if err != nil {
@@ -58,7 +78,7 @@ func Must(err error) {
 	}
 }
 
-type fieldError struct{ config, name, problem string }
+type fieldError struct{ config, name, problem, rule string }
 
 func (e *fieldError) Error() string {
 	if e.config == "" { // a command's flag

@@ -15,7 +15,7 @@ func newConfigured(perMinute float64) *configured {
 	return &configured{bucket.New(perMinute/time.Minute.Seconds(), perMinute)}
 }
 
-func (c *configured) inForce(time.Time) bool  { return true }
+func (c *configured) inForce(time.Time) bool  { return c.bucket.Burst() != lifted }
 func (c *configured) size(time.Time) float64  { return c.bucket.Burst() }
 func (c *configured) idle(now time.Time) bool { return c.bucket.Full(now) }
 

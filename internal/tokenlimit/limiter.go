@@ -87,15 +87,7 @@ func (l *Limiter) claim(attempt *admit.Call) (admit.Claim, error) {
 // firstLimits returns the configured limits, and those that providers commonly state. These are charged before
 // they are known, so that their first reading allows for the calls in flight.
 func (l *Limiter) firstLimits(key keyed.Key) (limits []*limit) {
-	add := func(name string, unit quota.Unit, perMinute int) {
-		if perMinute > 0 {
-			limits = append(limits, l.newLimit(key, name, unit, newConfigured(float64(perMinute))))
-		}
-	}
-	q := l.cfg.QuotaOf(key.Scope)
-	add("input-tokens", quota.InputTokens, q.Input)
-	add("output-tokens", quota.OutputTokens, q.Output)
-	add("tokens", quota.Tokens, q.Tokens)
+	limits = l.configure(key, nil)
 	if l.cfg.Learns(key.Scope) {
 		for _, r := range commonlyStated {
 			limits = append(limits, l.newStated(key, &r))
