@@ -44,7 +44,7 @@ test-field:
 SEEDS ?= 300
 FROM  ?= 1000
 sweep:
-	go test ./internal/differential -v -count 1 -timeout 2h -run '^TestSweep$$' -seeds $(SEEDS) -from $(FROM)
+	go test ./internal/testing/differential -v -count 1 -timeout 2h -run '^TestSweep$$' -seeds $(SEEDS) -from $(FROM)
 
 lint:
 	GOBIN=$(CURDIR)/bin go install $(GOLANGCI)

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/steady/steady"
-	"github.com/steady/steady/internal/figure"
-	"github.com/steady/steady/internal/loadsim"
-	kit "github.com/steady/steady/internal/testkit"
+	"github.com/steady/steady/internal/testing/figure"
+	"github.com/steady/steady/internal/testing/loadsim"
+	kit "github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/limiter"
 	"github.com/steady/steady/transport"
 )

@@ -13,8 +13,8 @@ import (
 
 	"github.com/steady/steady"
 	"github.com/steady/steady/breaker"
-	"github.com/steady/steady/internal/loadsim"
-	kit "github.com/steady/steady/internal/testkit"
+	"github.com/steady/steady/internal/testing/loadsim"
+	kit "github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/limiter"
 	"github.com/steady/steady/transport"
 )

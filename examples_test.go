@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/steady/steady/internal/figure"
+	"github.com/steady/steady/internal/testing/figure"
 )
 
 // An example must build in a user's own module. That is why the tests that write their figures are here.

@@ -17,7 +17,7 @@ import (
 
 	"github.com/steady/steady"
 	"github.com/steady/steady/breaker"
-	kit "github.com/steady/steady/internal/testkit"
+	kit "github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/limiter"
 	"github.com/steady/steady/observe"
 	"github.com/steady/steady/transport"

@@ -15,8 +15,8 @@ import (
 
 	"github.com/steady/steady"
 	"github.com/steady/steady/breaker"
-	"github.com/steady/steady/internal/limitertest"
-	kit "github.com/steady/steady/internal/testkit"
+	"github.com/steady/steady/internal/testing/limitertest"
+	kit "github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/limiter"
 	"github.com/steady/steady/retry"
 	"github.com/steady/steady/transport"

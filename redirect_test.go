@@ -10,7 +10,7 @@ import (
 
 	"github.com/steady/steady"
 	"github.com/steady/steady/idem"
-	kit "github.com/steady/steady/internal/testkit"
+	kit "github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/limiter"
 	"github.com/steady/steady/retry"
 	"github.com/steady/steady/transport"

@@ -15,7 +15,7 @@ import (
 	"github.com/steady/steady/breaker"
 	"github.com/steady/steady/fallback"
 	"github.com/steady/steady/idem"
-	kit "github.com/steady/steady/internal/testkit"
+	kit "github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/limiter"
 	"github.com/steady/steady/llm"
 	"github.com/steady/steady/observe"

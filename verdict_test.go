@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/steady/steady"
-	"github.com/steady/steady/internal/limitertest"
-	kit "github.com/steady/steady/internal/testkit"
+	"github.com/steady/steady/internal/testing/limitertest"
+	kit "github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/limiter"
 	"github.com/steady/steady/transport"
 )

@@ -12,7 +12,7 @@ import (
 	"github.com/steady/steady/breaker"
 	"github.com/steady/steady/fallback"
 	"github.com/steady/steady/internal/layer"
-	kit "github.com/steady/steady/internal/testkit"
+	kit "github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/transport"
 )
 

@@ -15,7 +15,7 @@ import (
 
 	"github.com/steady/steady"
 	"github.com/steady/steady/fallback"
-	"github.com/steady/steady/internal/figure"
+	"github.com/steady/steady/internal/testing/figure"
 	"github.com/steady/steady/transport"
 )
 

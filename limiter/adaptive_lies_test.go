@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/steady/steady/internal/testkit"
+	"github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/limiter"
 )
 

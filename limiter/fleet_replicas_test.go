@@ -6,8 +6,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/steady/steady/internal/limitertest"
-	"github.com/steady/steady/internal/testkit"
+	"github.com/steady/steady/internal/testing/limitertest"
+	"github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/limiter"
 )
 

@@ -14,7 +14,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/steady/steady/internal/limitertest"
+	"github.com/steady/steady/internal/testing/limitertest"
 	"github.com/steady/steady/limiter"
 	"github.com/steady/steady/transport"
 )

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/steady/steady"
-	"github.com/steady/steady/internal/figure"
+	"github.com/steady/steady/internal/testing/figure"
 	"github.com/steady/steady/limiter"
 	"github.com/steady/steady/transport"
 )

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/steady/steady"
-	"github.com/steady/steady/internal/figure"
+	"github.com/steady/steady/internal/testing/figure"
 	"github.com/steady/steady/llm"
 	"github.com/steady/steady/transport"
 )

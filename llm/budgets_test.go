@@ -11,7 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/steady/steady/internal/testkit"
+	"github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/llm"
 	"github.com/steady/steady/llm/spend"
 	"github.com/steady/steady/transport"

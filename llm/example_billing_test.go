@@ -8,13 +8,13 @@ import (
 	"net/http"
 	"net/http/httptest"
 
-	"github.com/steady/steady/internal/provider"
 	"github.com/steady/steady/llm"
+	"github.com/steady/steady/steadytest"
 	"github.com/steady/steady/transport"
 )
 
 func ExampleParsePrices() {
-	server := httptest.NewServer(provider.New(provider.Config{}))
+	server := httptest.NewServer(steadytest.NewProvider(steadytest.Config{}))
 	defer server.Close()
 	file := []byte(`{"groq/small": {"input_cost_per_token": 1.5e-7, "output_cost_per_token": 6e-7}}`)
 
@@ -35,7 +35,7 @@ func ExampleParsePrices() {
 }
 
 func ExampleBudgetConfig() {
-	server := httptest.NewServer(provider.New(provider.Config{}))
+	server := httptest.NewServer(steadytest.NewProvider(steadytest.Config{}))
 	defer server.Close()
 	prices := map[string]llm.Price{"small": {Output: 100 * llm.Dollar}}
 

@@ -16,7 +16,7 @@ import (
 
 	"github.com/steady/steady"
 	"github.com/steady/steady/fallback"
-	"github.com/steady/steady/internal/testkit"
+	"github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/llm"
 	"github.com/steady/steady/retry"
 	"github.com/steady/steady/steadytest"

@@ -11,7 +11,7 @@ import (
 
 	"github.com/steady/steady"
 	"github.com/steady/steady/internal/layer"
-	"github.com/steady/steady/internal/testkit"
+	"github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/llm"
 	"github.com/steady/steady/transport"
 )

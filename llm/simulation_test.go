@@ -19,8 +19,8 @@ import (
 
 	"github.com/steady/steady"
 	"github.com/steady/steady/internal/bucket"
-	"github.com/steady/steady/internal/figure"
-	"github.com/steady/steady/internal/testkit"
+	"github.com/steady/steady/internal/testing/figure"
+	"github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/llm"
 )
 

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/steady/steady"
-	kit "github.com/steady/steady/internal/testkit"
+	kit "github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/pool"
 	"github.com/steady/steady/retry"
 )

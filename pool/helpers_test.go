@@ -16,7 +16,7 @@ import (
 
 	"github.com/steady/steady"
 	"github.com/steady/steady/internal/bucket"
-	kit "github.com/steady/steady/internal/testkit"
+	kit "github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/limiter"
 	"github.com/steady/steady/pool"
 	"github.com/steady/steady/transport"

@@ -11,7 +11,7 @@ import (
 
 	"github.com/steady/steady"
 	"github.com/steady/steady/fallback"
-	kit "github.com/steady/steady/internal/testkit"
+	kit "github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/llm"
 	"github.com/steady/steady/pool"
 	"github.com/steady/steady/steadytest"

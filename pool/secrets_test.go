@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"github.com/steady/steady"
-	kit "github.com/steady/steady/internal/testkit"
+	kit "github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/pool"
 	"github.com/steady/steady/transport"
 )

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	kit "github.com/steady/steady/internal/testkit"
+	kit "github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/reads"
 )
 

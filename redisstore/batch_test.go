@@ -11,7 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/steady/steady/internal/redistest"
+	"github.com/steady/steady/internal/testing/redistest"
 	"github.com/steady/steady/limiter"
 )
 

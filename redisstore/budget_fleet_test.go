@@ -18,8 +18,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/steady/steady/internal/redistest"
-	"github.com/steady/steady/internal/testkit"
+	"github.com/steady/steady/internal/testing/redistest"
+	"github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/llm"
 	"github.com/steady/steady/redisstore"
 	"github.com/steady/steady/transport"

@@ -13,7 +13,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/steady/steady/internal/redistest"
+	"github.com/steady/steady/internal/testing/redistest"
 	"github.com/steady/steady/llm/spend"
 	"github.com/steady/steady/redisstore"
 )

@@ -15,7 +15,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/steady/steady/idem"
-	"github.com/steady/steady/internal/redistest"
+	"github.com/steady/steady/internal/testing/redistest"
 	"github.com/steady/steady/redisstore"
 	"github.com/steady/steady/steadytest"
 )

@@ -15,7 +15,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/steady/steady/internal/redistest"
+	"github.com/steady/steady/internal/testing/redistest"
 	"github.com/steady/steady/limiter"
 	"github.com/steady/steady/steadytest"
 	"github.com/steady/steady/transport"

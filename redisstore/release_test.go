@@ -16,7 +16,7 @@ import (
 	"testing"
 
 	"github.com/steady/steady/idem"
-	"github.com/steady/steady/internal/redistest"
+	"github.com/steady/steady/internal/testing/redistest"
 )
 
 // release is the commit that wrote version 1 of the records.

@@ -11,8 +11,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/steady/steady/internal/figure"
-	kit "github.com/steady/steady/internal/testkit"
+	"github.com/steady/steady/internal/testing/figure"
+	kit "github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/retry"
 )
 

@@ -14,8 +14,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/steady/steady/internal/figure"
-	kit "github.com/steady/steady/internal/testkit"
+	"github.com/steady/steady/internal/testing/figure"
+	kit "github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/limiter"
 	"github.com/steady/steady/retry"
 	"github.com/steady/steady/transport"

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"testing/synctest"
 
-	kit "github.com/steady/steady/internal/testkit"
+	kit "github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/retry"
 	"github.com/steady/steady/transport"
 )

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/steady/steady"
-	kit "github.com/steady/steady/internal/testkit"
+	kit "github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/settings"
 )
 

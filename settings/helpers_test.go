@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/steady/steady"
-	kit "github.com/steady/steady/internal/testkit"
+	kit "github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/settings"
 	"github.com/steady/steady/transport"
 )

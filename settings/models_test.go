@@ -10,7 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	kit "github.com/steady/steady/internal/testkit"
+	kit "github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/llm"
 	"github.com/steady/steady/steadytest"
 )

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/steady/steady/idem"
-	kit "github.com/steady/steady/internal/testkit"
+	kit "github.com/steady/steady/internal/testing/testkit"
 )
 
 // TestDedupeStore checks that a store keeps the rules of [idem.Store]. open is called for each subtest.

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/steady/steady/idem"
-	"github.com/steady/steady/internal/limitertest"
+	"github.com/steady/steady/internal/testing/limitertest"
 	"github.com/steady/steady/limiter"
 	"github.com/steady/steady/steadytest"
 	"github.com/steady/steady/transport"

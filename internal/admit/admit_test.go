@@ -16,7 +16,7 @@ import (
 
 	"github.com/steady/steady/internal/callctx"
 	"github.com/steady/steady/internal/layer"
-	kit "github.com/steady/steady/internal/testkit"
+	kit "github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/transport"
 )
 

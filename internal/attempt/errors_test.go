@@ -5,7 +5,7 @@ import (
 	"net/http/httptest"
 	"testing"
 
-	kit "github.com/steady/steady/internal/testkit"
+	kit "github.com/steady/steady/internal/testing/testkit"
 )
 
 func TestMistakesThatNetHTTPFindsLateArePermanent(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	kit "github.com/steady/steady/internal/testkit"
+	kit "github.com/steady/steady/internal/testing/testkit"
 )
 
 func TestABlankKeyDoesNotMakeNetHTTPResendAWrite(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	kit "github.com/steady/steady/internal/testkit"
+	kit "github.com/steady/steady/internal/testing/testkit"
 )
 
 func proves(t *testing.T, target, body string, header ...string) bool {

@@ -12,7 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	kit "github.com/steady/steady/internal/testkit"
+	kit "github.com/steady/steady/internal/testing/testkit"
 )
 
 type source struct {

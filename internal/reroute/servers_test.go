@@ -15,7 +15,7 @@ import (
 
 	"github.com/steady/steady"
 	"github.com/steady/steady/breaker"
-	kit "github.com/steady/steady/internal/testkit"
+	kit "github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/retry"
 	"github.com/steady/steady/transport"
 )

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	kit "github.com/steady/steady/internal/testkit"
+	kit "github.com/steady/steady/internal/testing/testkit"
 )
 
 const sec = time.Second

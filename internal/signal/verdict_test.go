@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	kit "github.com/steady/steady/internal/testkit"
+	kit "github.com/steady/steady/internal/testing/testkit"
 )
 
 const date = "Fri, 31 Dec 1999 23:59:00 GMT" // 946684740

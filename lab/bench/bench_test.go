@@ -9,7 +9,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/steady/steady/internal/figure"
+	"github.com/steady/steady/internal/testing/figure"
 	"github.com/steady/steady/transport"
 )
 

@@ -19,8 +19,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/steady/steady/internal/figure"
-	"github.com/steady/steady/internal/redistest"
+	"github.com/steady/steady/internal/testing/figure"
+	"github.com/steady/steady/internal/testing/redistest"
 	"github.com/steady/steady/limiter"
 	"github.com/steady/steady/redisstore"
 	"github.com/steady/steady/transport"

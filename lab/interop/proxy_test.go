@@ -17,7 +17,7 @@ import (
 	"github.com/steady/steady"
 	"github.com/steady/steady/fallback"
 	"github.com/steady/steady/idem"
-	kit "github.com/steady/steady/internal/testkit"
+	kit "github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/limiter"
 	"github.com/steady/steady/observe"
 	"github.com/steady/steady/retry"

@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/steady/steady/internal/figure"
-	"github.com/steady/steady/internal/redistest"
+	"github.com/steady/steady/internal/testing/figure"
+	"github.com/steady/steady/internal/testing/redistest"
 	"github.com/steady/steady/steadytest"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/steady/steady"
 	"github.com/steady/steady/idem"
-	"github.com/steady/steady/internal/redistest"
+	"github.com/steady/steady/internal/testing/redistest"
 	"github.com/steady/steady/redisstore"
 	"github.com/steady/steady/retry"
 	"github.com/steady/steady/steadytest"

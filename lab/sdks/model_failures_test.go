@@ -14,9 +14,9 @@ import (
 	"github.com/openai/openai-go/v3/responses"
 
 	"github.com/steady/steady"
-	"github.com/steady/steady/internal/provider"
 	"github.com/steady/steady/lab/sdks"
 	"github.com/steady/steady/llm"
+	"github.com/steady/steady/steadytest"
 	"github.com/steady/steady/transport"
 )
 
@@ -34,7 +34,7 @@ func TestAFailureInA200BeforeAnyOutputIsRetried(t *testing.T) {
 		"genai stream": "data: {\"candidates\":[{\"content\":{\"role\":\"model\"}}]}\n\ndata: {\"error\":{\"code\":503,\"status\":\"UNAVAILABLE\"}}\n\n",
 	} {
 		var failNext atomic.Bool
-		api := provider.New(provider.Config{})
+		api := steadytest.NewProvider(steadytest.Config{})
 		site := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if !failNext.Swap(false) {
 				api.ServeHTTP(w, r)
@@ -51,7 +51,7 @@ func TestAFailureInA200BeforeAnyOutputIsRetried(t *testing.T) {
 				continue // the SDK gives no error and no choices, on which the asker would panic
 			}
 			failNext.Store(true)
-			if text, err := askers[name](caller{stack, site.url}, t.Context(), "large"); (err == nil && text == provider.Answer("large")) == plain {
+			if text, err := askers[name](caller{stack, site.url}, t.Context(), "large"); (err == nil && text == steadytest.Answer("large")) == plain {
 				t.Errorf("%s, plain %v: got %q, %v", name, plain, text, err)
 			}
 		}
@@ -59,8 +59,8 @@ func TestAFailureInA200BeforeAnyOutputIsRetried(t *testing.T) {
 }
 
 func TestAThreadIsNotContinuedTwice(t *testing.T) {
-	api, site := serveProvider(t, provider.Config{})
-	api.Script(provider.LostReply)
+	api, site := serveProvider(t, steadytest.Config{})
+	api.Script(steadytest.LostReply)
 	client := sdks.NewAnthropic(sdks.NewModelStack(site.base), site.url, testKey)
 	_, err := client.Beta.Messages.New(t.Context(), anthropic.BetaMessageNewParams{
 		Model: "large", MaxTokens: 100, Messages: []anthropic.BetaMessageParam{anthropic.NewBetaUserMessage(anthropic.NewBetaTextBlock(question))},

@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/steady/steady/internal/figure"
+	"github.com/steady/steady/internal/testing/figure"
 )
 
 var (

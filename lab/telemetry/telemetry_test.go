@@ -20,7 +20,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/steady/steady"
-	kit "github.com/steady/steady/internal/testkit"
+	kit "github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/observe"
 	"github.com/steady/steady/observe/otelsteady"
 	"github.com/steady/steady/retry"

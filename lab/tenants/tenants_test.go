@@ -16,7 +16,7 @@ import (
 
 	"github.com/steady/steady"
 	"github.com/steady/steady/examples/chatbot/rush"
-	"github.com/steady/steady/internal/figure"
+	"github.com/steady/steady/internal/testing/figure"
 	"github.com/steady/steady/limiter"
 	"github.com/steady/steady/llm"
 	"github.com/steady/steady/pool"

@@ -13,8 +13,8 @@ import (
 
 	"github.com/steady/steady"
 	"github.com/steady/steady/internal/bucket"
-	"github.com/steady/steady/internal/figure"
-	"github.com/steady/steady/internal/loadsim"
+	"github.com/steady/steady/internal/testing/figure"
+	"github.com/steady/steady/internal/testing/loadsim"
 	"github.com/steady/steady/lab/field/internal/program"
 	"github.com/steady/steady/pool"
 	"github.com/steady/steady/transport"

@@ -20,7 +20,7 @@ import (
 	"time"
 
 	"github.com/steady/steady"
-	"github.com/steady/steady/internal/figure"
+	"github.com/steady/steady/internal/testing/figure"
 	"github.com/steady/steady/lab/field/internal/program"
 	"github.com/steady/steady/transport"
 )

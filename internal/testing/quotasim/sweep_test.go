@@ -19,7 +19,7 @@ func (k *kind) isMetBy(o outcome) bool {
 
 // TestSweep is for judging a change to an estimator. It names each world that misses a bar.
 //
-//	go test ./internal/quotasim -run Sweep -v -seeds 40
+//	go test ./internal/testing/quotasim -run Sweep -v -seeds 40
 func TestSweep(t *testing.T) {
 	if *sweepSeeds == 0 {
 		t.Skip("a long search: give it -seeds")

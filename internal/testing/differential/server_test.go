@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	kit "github.com/steady/steady/internal/testkit"
+	kit "github.com/steady/steady/internal/testing/testkit"
 )
 
 const roundTrip = 10 * time.Millisecond

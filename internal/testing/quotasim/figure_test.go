@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/steady/steady/internal/figure"
+	"github.com/steady/steady/internal/testing/figure"
 )
 
 func TestFigureAdaptive(t *testing.T) {

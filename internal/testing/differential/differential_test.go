@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/steady/steady/breaker"
-	"github.com/steady/steady/internal/figure"
+	"github.com/steady/steady/internal/testing/figure"
 )
 
 var (

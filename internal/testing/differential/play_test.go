@@ -16,7 +16,7 @@ import (
 
 	"github.com/steady/steady"
 	"github.com/steady/steady/idem"
-	kit "github.com/steady/steady/internal/testkit"
+	kit "github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/transport"
 )
 

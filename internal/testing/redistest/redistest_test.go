@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/steady/steady/internal/redistest"
+	"github.com/steady/steady/internal/testing/redistest"
 )
 
 func TestRestartKeepsDataOnlyIfPersistent(t *testing.T) {

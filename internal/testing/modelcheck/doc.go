@@ -7,5 +7,5 @@
 // A seed fixes the fleet, the orders and the schedule of faults. Goroutines and backoff add their own
 // randomness, so a failure prints the history of its order. To run more seeds:
 //
-//	go test ./internal/modelcheck -seeds 5000
+//	go test ./internal/testing/modelcheck -seeds 5000
 package modelcheck
