@@ -14,9 +14,11 @@ needs = @for program in $(1); do command -v $$program >/dev/null || echo "Skippe
 
 .PHONY: test test-race test-slow test-long test-lab test-field sweep lint vet api api-baseline figures
 
-# The library's quick tests. A test that takes over a second skips itself under -short.
+# The library's quick tests. A test that takes over a second skips itself under -short. In a fresh clone
+# most of the time goes on building, so this leaves out the examples, the simulations and debug
+# information, and lets the compiler and the linker collect garbage less often.
 test:
-	go test -short $(TEST) ./...
+	go test -short -gcflags=all=-dwarf=false -toolexec 'env GOGC=400' $(TEST) $$(go list ./... | grep -v -e /examples/ -e /internal/testing/)
 	$(call needs,redis-server)
 
 test-race:
