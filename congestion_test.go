@@ -131,6 +131,26 @@ func TestASlowEndpointIsCappedAloneAndShown(t *testing.T) {
 	})
 }
 
+func TestLongPollsTakeNoPlacesUnderTheirHostsCap(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		held, api := (&loadsim.Server{Work: 30 * sec}).Start(), (&loadsim.Server{Work: 100 * ms, Workers: workers(2)}).Start()
+		stack := steady.New(steady.Config{Base: transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
+			if req.URL.Path == "/events" {
+				return held.RoundTrip(req)
+			}
+			return api.RoundTrip(req)
+		})})
+		polls := loadsim.Load{Path: "/events", Rate: 2, Length: 60 * sec, Deadline: 60 * sec}
+		calls := loadsim.Load{Rate: 2, Length: 60 * sec, Deadline: 3 * sec}
+		loadsim.Offer(stack, polls, calls)
+
+		polls.Length, calls.Length, calls.Rate = 120*sec, 120*sec, 40
+		if results := loadsim.Offer(stack, polls, calls); results[0].Share() < 1 || results[1].Good < 2100 {
+			t.Errorf("%v of the polls succeeded, and %d of 2400 possible calls", results[0].Share(), results[1].Good)
+		}
+	})
+}
+
 func TestNoCapLeavesASlowServerAlone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := slowCases[2]

@@ -1,6 +1,7 @@
 package limiter
 
 import (
+	"cmp"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -45,6 +46,8 @@ type cappedGroup struct {
 	congestion.Controller
 	queue     admit.Queue
 	announced int // the cap, as the last event gave it
+	// usual is the moving average of an endpoint's answers that met no queue at its host.
+	usual time.Duration
 }
 
 func newCaps(cfg AdaptiveConfig) *caps {
@@ -85,11 +88,23 @@ func (g *cappedGroup) appendState(states []transport.State, host string) []trans
 	})
 }
 
-// isSlowAlone reports whether the host has no cap, and another endpoint than g has been quick since t.
+// exempts reports whether the host has a cap that is not for endpoint g. Calls that take longer than the
+// others' whole deadline even with no queue, as long polls do, would keep every place and say nothing of the queue.
+func (h *cappedHost) exempts(g *cappedGroup) bool {
+	return h.whole.Cap() > 0 && g.usual > h.whole.Timeout()
+}
+
+func (g *cappedGroup) addUsual(took time.Duration) {
+	const over = 8
+	g.usual = cmp.Or(g.usual, took)
+	g.usual += (took - g.usual) / over
+}
+
+// isSlowAlone reports whether no cap of the host holds g, and another endpoint has been quick since t.
 func (h *cappedHost) isSlowAlone(g *cappedGroup, t time.Time) bool {
 	for _, other := range h.endpoints {
 		if other != g && other.QuickSince(t) {
-			return h.whole.Cap() == 0
+			return h.whole.Cap() == 0 || h.exempts(g)
 		}
 	}
 	return false

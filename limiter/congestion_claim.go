@@ -48,12 +48,20 @@ func (t *timedCall) Needs(dst []admit.Need) ([]admit.Need, error) {
 		h := &t.host.Value
 		t.places[0].group, t.places[1].group = &h.whole, h.endpoint(endpoint.Of(req.Method, req.URL.Path).Route)
 	}
-	for i := range t.places {
-		if p := &t.places[i]; p.group.Cap() > 0 {
+	places := t.placesInForce()
+	for i := range places {
+		if p := &places[i]; p.group.Cap() > 0 {
 			dst = append(dst, admit.Need{Queue: &p.group.queue, Constraint: p, Cost: 1})
 		}
 	}
 	return dst, nil
+}
+
+func (t *timedCall) placesInForce() []place {
+	if t.host.Value.exempts(t.places[1].group) {
+		return t.places[1:]
+	}
+	return t.places[:]
 }
 
 func (t *timedCall) Answered() bool {
@@ -85,10 +93,10 @@ func (t *timedCall) record(timedOut bool) (events []transport.Event) {
 	if sent.IsZero() {
 		sent = t.began
 	}
-	for i, p := range t.places {
+	for _, p := range t.placesInForce() {
 		g := p.group
 		if timedOut {
-			g.TimedOut(now, p.ticket, now.Sub(sent), i == 0 || h.isSlowAlone(g, sent))
+			g.TimedOut(now, p.ticket, now.Sub(sent), g == &h.whole || h.isSlowAlone(g, sent))
 		} else {
 			g.Answered(now, p.ticket, now.Sub(sent))
 		}
@@ -106,6 +114,9 @@ func (t *timedCall) record(timedOut bool) (events []transport.Event) {
 			})
 		}
 		g.queue.Wake()
+	}
+	if !timedOut && h.whole.Unqueued(sent) {
+		t.places[1].group.addUsual(now.Sub(sent))
 	}
 	if alert := now.Before(c.alertUntil); alert != c.alert.Load() {
 		c.alert.Store(alert)

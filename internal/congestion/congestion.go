@@ -124,6 +124,12 @@ func (c *Controller) Answered(now time.Time, t Ticket, took time.Duration) {
 // QuickSince reports whether an answer has come at the usual speed since t.
 func (c *Controller) QuickSince(t time.Time) bool { return c.lastQuick.After(t) }
 
+// Unqueued reports whether a call that was sent at t met no queue: one sent no sooner has been answered quickly.
+func (c *Controller) Unqueued(t time.Time) bool { return !t.After(c.quickSent) }
+
+// Timeout is how long the calls that timed out had given the server, or zero if none has.
+func (c *Controller) Timeout() time.Duration { return c.timeout }
+
 // slow is the latency that has used half of a call's spare time. Before any timeout, it is twice the best.
 func (c *Controller) slow() time.Duration {
 	if c.timeout == 0 {
@@ -145,8 +151,8 @@ func (c *Controller) TimedOut(now time.Time, t Ticket, after time.Duration, mayC
 	if c.timeouts == 0 || after > c.timeout {
 		c.timeout = max(after, c.base)
 	}
-	if !now.Add(-after).After(c.quickSent) {
-		return // a call that was sent no sooner has been answered quickly, so there was no queue
+	if c.Unqueued(now.Add(-after)) {
+		return
 	}
 	c.timeouts++
 	// A server that goes from quick answers to none is down or hung, and that is the breaker's business.
