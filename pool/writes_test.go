@@ -166,6 +166,26 @@ func TestARetryIsNotSentIfItsMemberCannotBeTold(t *testing.T) {
 	})
 }
 
+func TestAWriteKeepsItsMemberPastARetryThatNeverReachedThePool(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for range 10 {
+			s, attempts := newService(8), 0
+			s.setAll(kit.Play(kit.Lost(io.EOF), healthy).RoundTrip)
+			failsOnce := transport.MiddlewareFunc(func(next http.RoundTripper) http.RoundTripper {
+				return transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
+					if attempts++; attempts == 2 { // as when a token cannot be fetched
+						return refused(req)
+					}
+					return next.RoundTrip(req)
+				})
+			})
+			rt := steady.Chain(s, retry.New(retry.Config{}), failsOnce, pool.New(pool.Config{BaseURL: baseURL, Members: s.members()}))
+			kit.Do(rt, kit.Request(t.Context(), http.MethodPut, itemURL, nil)).Want(t, 200, "ok")
+			soleKey(t, s.counts())
+		}
+	})
+}
+
 func TestKeysAreBounded(t *testing.T) {
 	p := pool.New(pool.Config{BaseURL: baseURL, Members: newService(2).members(), MaxKeys: 10})
 	rt := p.Wrap(instant)

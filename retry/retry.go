@@ -94,7 +94,7 @@ func (t *retryTransport) run(req *http.Request, cut *interruption) (*http.Respon
 func (c *call) retry(next http.RoundTripper, latest result) result {
 	var guard respbody.Guard
 	defer guard.Close()
-	best := latest
+	best, previous := latest, latest
 	for ; ; c.retries++ {
 		guard.Hold(latest.resp) // earlier answers have been detached
 		again, err := c.check(c.req, latest)
@@ -110,7 +110,10 @@ func (c *call) retry(next http.RoundTripper, latest result) result {
 		if !again {
 			break
 		}
-		req, err := c.replay.Next(layer.WithPrevious(layer.WithKind(c.req.Context(), transport.AttemptRetry), latest.resp, latest.err))
+		if !previous.MayHaveRun {
+			previous = latest
+		}
+		req, err := c.replay.Next(layer.WithPrevious(layer.WithKind(c.req.Context(), transport.AttemptRetry), previous.resp, previous.err))
 		if err != nil {
 			c.refund()
 			c.emit(transport.Event{Kind: transport.EventGiveUp, Reason: reasonBody}, latest)

@@ -5,7 +5,8 @@ import (
 	"net/http"
 )
 
-// Previous is the result of the attempt that a retry follows. A pool finds in it where that attempt went.
+// Previous is the result of a call's first attempt that may have run, or else of its latest. A pool finds in it
+// where that attempt went.
 type Previous struct {
 	Resp *http.Response
 	Err  error
@@ -13,7 +14,7 @@ type Previous struct {
 
 type previousKey struct{}
 
-// WithPrevious gives a retry the result of the attempt before it.
+// WithPrevious gives a retry the result of an earlier attempt.
 func WithPrevious(ctx context.Context, resp *http.Response, err error) context.Context {
 	return context.WithValue(ctx, previousKey{}, &Previous{resp, err})
 }
