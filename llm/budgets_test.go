@@ -130,6 +130,7 @@ func TestSpendingInMemoryIsNotForgottenToMakeRoom(t *testing.T) {
 type slowStore struct {
 	down    atomic.Bool
 	updates atomic.Int64
+	others  llm.Money // what other processes have reserved
 	last    atomic.Pointer[spend.Update]
 }
 
@@ -138,10 +139,10 @@ func (s *slowStore) Update(_ context.Context, u spend.Update) (spend.Balance, er
 	if s.updates.Add(1); s.down.Load() {
 		return spend.Balance{}, context.DeadlineExceeded
 	}
-	granted := max(0, min(u.Want, u.Limit-u.Spent-u.Reserved))
+	granted := max(0, min(u.Want, u.Limit-u.Spent-u.Reserved-int64(s.others)))
 	u.Reserved += granted
 	s.last.Store(&u)
-	return spend.Balance{Granted: granted}, nil
+	return spend.Balance{Reserved: int64(s.others), Granted: granted}, nil
 }
 
 func (s *slowStore) want(t *testing.T, spent, reserved llm.Money) {
@@ -212,6 +213,19 @@ func TestWhatIsSpentInAnOutageReachesTheStoreAfterIt(t *testing.T) {
 		if len(events.Of(transport.EventStoreDown)) != 1 || len(events.Of(transport.EventStoreUp)) != 1 {
 			t.Errorf("down %+v, up %+v", events.Of(transport.EventStoreDown), events.Of(transport.EventStoreUp))
 		}
+	})
+}
+
+func TestAnothersReservationExpiresInAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg, store := stored(30)
+		store.others = 30 * llm.Dollar
+		stack, _ := scripted(cfg, used(1, 9))
+		wantOverBudget(t, post(t.Context(), stack, chatURL, capped(10)), time.Second)
+		store.down.Store(true)
+		wantOverBudget(t, post(t.Context(), stack, chatURL, capped(10)), time.Second)
+		time.Sleep(31 * time.Second)
+		post(t.Context(), stack, chatURL, capped(10)).Want(t, http.StatusOK, usage(1, 9))
 	})
 }
 

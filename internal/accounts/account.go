@@ -28,6 +28,7 @@ type account struct {
 	ends            time.Time
 	spent, reserved int64         // by this process
 	others          spend.Balance // as last heard
+	heard           time.Time
 
 	writer       string
 	seq          int64
@@ -170,9 +171,12 @@ func (a *account) finish(x *exchange, balance spend.Balance, err error) bool {
 	if x.err = err; err == nil {
 		// Spending never falls, so a lower figure means that the store has lost data.
 		a.others.Spent, a.others.Reserved = max(a.others.Spent, min(balance.Spent, MaxAmount)), min(balance.Reserved, MaxAmount)
-		grant, a.failingSince = balance.Granted, time.Time{}
+		grant, a.heard, a.failingSince = balance.Granted, time.Now(), time.Time{}
 	} else if a.failingSince.IsZero() {
 		a.failingSince = time.Now()
+	}
+	if time.Since(a.heard) > a.book.cfg.Lease { // the store would have let them expire
+		a.others.Reserved = 0
 	}
 	for _, r := range x.requests {
 		switch {
