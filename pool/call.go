@@ -43,8 +43,10 @@ type call struct {
 	refusal error     // why the first of them was skipped
 	blamed  []*member // set aside on this call's evidence
 
-	throttles int
-	kept      attempt.Result // what the caller gets if nothing better comes, with the outcome of all attempts
+	throttles  int
+	rejections int            // of a member's credential or credit
+	rejection  verdict        // the latest of them
+	kept       attempt.Result // what the caller gets if nothing better comes, with the outcome of all attempts
 }
 
 // newCall also returns the request for the first attempt. After an error the body is closed.
@@ -89,6 +91,7 @@ func (c *call) try(req *http.Request) bool {
 	v.locked(func(now time.Time) {
 		mayLeave := v.settle(outcome)
 		movesOn = mayLeave && c.replay.Possible() && v.Err() == nil && c.movesOn(v, now, isUnreachable(err, outcome))
+		c.weighRejections(v, movesOn)
 	})
 	if v.announce(); movesOn && v.sent != nil {
 		transport.Emit(c.req, transport.Event{
@@ -110,7 +113,14 @@ func (c *call) movesOn(v *visit, now time.Time, unreachable bool) bool {
 	}
 	switch r.verdict {
 	case noCredential, noCredit:
-		return (!c.pool.peers.allReject || !m.isActive()) && c.moveOnOrPardon(v, now)
+		if c.pool.peers.allReject && m.isActive() {
+			return false
+		}
+		if c.skip(m, nil); c.hasMember(now, suspect) {
+			return true
+		}
+		c.pool.peers.allReject = true
+		return false
 	case throttled:
 		c.throttles++
 		return c.key == 0 && c.throttles < maxThrottles && slices.ContainsFunc(c.pool.set.Load().members, func(other *member) bool {
@@ -129,19 +139,24 @@ func (c *call) movesOn(v *visit, now time.Time, unreachable bool) bool {
 	}
 }
 
-// moveOnOrPardon follows a rejection of the member's credential or credit. If every member has rejected the
-// call, the fault is more likely the call's, so those that it set aside come back.
-func (c *call) moveOnOrPardon(v *visit, now time.Time) bool {
-	if c.skip(v.member, nil); c.hasMember(now, suspect) {
-		return true
+// weighRejections follows each attempt. If a call ends with its credential or credit rejected by several members
+// and accepted by none, the fault is more likely the call's, so those that it set aside come back.
+func (c *call) weighRejections(v *visit, movesOn bool) {
+	switch v.result.verdict {
+	case served, rejected:
+		return
+	case noCredential, noCredit:
+		c.rejections, c.rejection = c.rejections+1, v.result.verdict
+	default:
+	}
+	if movesOn || c.rejections < 2 {
+		return
 	}
 	for _, m := range c.blamed {
-		if m.reason == v.result.verdict.reason() {
+		if m.reason == c.rejection.reason() {
 			v.restore(m, time.Time{})
 		}
 	}
-	c.pool.peers.allReject = true
-	return false
 }
 
 // skip rules m out for this call. It needs the lock.

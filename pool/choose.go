@@ -36,10 +36,14 @@ func (c *call) fitnessOf(m *member, now time.Time) fitness {
 // choose returns a member that is not known to be full, or nil.
 func (v *visit) choose(now time.Time) *member {
 	if v.call.isBound() {
-		if home, err := v.call.home(now); err == nil && !v.isFull(home, now) {
-			return home
+		home, err := v.call.home(now)
+		if err == nil && v.findsHung(home, now) {
+			home, err = v.call.home(now) // a new key has a second choice
 		}
-		return nil
+		if err != nil || v.isFull(home, now) {
+			return nil
+		}
+		return home
 	}
 	s := v.pool.set.Load()
 	var m *member
@@ -57,15 +61,17 @@ func (v *visit) choose(now time.Time) *member {
 	return m
 }
 
-// isOpen is also where a member is found to be hung, since no event marks that.
 func (v *visit) isOpen(m *member, now time.Time, level fitness) bool {
 	if v.isFull(m, now) {
 		return false
 	}
-	if m.isHung(now, &v.pool.peers) {
-		v.setAside(m, now, hung, 0)
-	}
+	v.findsHung(m, now)
 	return v.call.fitnessOf(m, now) <= level
+}
+
+// findsHung sets m aside if it is hung. No event marks that, so each choice has to look.
+func (v *visit) findsHung(m *member, now time.Time) bool {
+	return !m.isAsideFor(v.call.scope) && m.isHung(now, &v.pool.peers) && v.setAside(m, now, hung, 0)
 }
 
 func (c *call) hasMember(now time.Time, level fitness) bool {

@@ -72,6 +72,11 @@ func (h *health) isAsideFor(scope string) bool {
 	return h.reason != "" && (h.scope == "" || h.scope == scope)
 }
 
+// isForgotten reports whether it is set aside for a scope that has long sent no call to try it again.
+func (h *health) isForgotten(now time.Time) bool {
+	return h.scope != "" && now.Sub(h.until) > longestRest
+}
+
 // warmth rises from 0.1 to 1 after a member's return.
 func (h *health) warmth(now time.Time) float64 {
 	if h.returned.IsZero() {
@@ -108,7 +113,7 @@ func (h *health) delay(now time.Time, all *peers, members int) float64 {
 // isHung reports whether several calls have gone unanswered for far longer than is usual, while another
 // member has answered. It needs no timeout, which the caller may not have set.
 func (h *health) isHung(now time.Time, all *peers) bool {
-	return h.unanswered >= 3 && h.isActive() && all.lastAnswer.After(h.silentSince) &&
+	return h.unanswered >= 3 && all.lastAnswer.After(h.silentSince) &&
 		h.silence(now).Seconds() > max(1, 10*all.latency, 3*h.latency)
 }
 
@@ -166,7 +171,7 @@ func isOutlier(run int, othersRate float64) bool {
 // setAside rests the member. If rest is zero it backs off: a member that fails again soon after its return
 // rests twice as long.
 func (h *health) setAside(now time.Time, why reason, scope string, rest time.Duration) {
-	if h.isActive() {
+	if h.isActive() || rest == 0 {
 		if now.Sub(h.returned) > longestRest {
 			h.rest = 0
 		}

@@ -2,12 +2,14 @@ package pool_test
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"net"
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -242,5 +244,91 @@ func TestAQuotaThatIsSpentForOneScopeLeavesTheOthers(t *testing.T) {
 		if getEach(transport.WithScope(ctx, "small"), stack, 10); soleKey(t, s.counts()) != 0 {
 			t.Error("another scope lost the member")
 		}
+	})
+}
+
+// spentFor answers the calls of one scope as if their credit had run out.
+func spentFor(scope string, otherwise kit.Step) kit.Step {
+	return func(req *http.Request) (*http.Response, error) {
+		if strings.HasPrefix(transport.Scope(req.Context()), scope) {
+			return faults["out of credit"].step(req)
+		}
+		return otherwise(req)
+	}
+}
+
+func TestAQuotaThatIsSpentForOneScopeHidesNoOtherFault(t *testing.T) {
+	setUp := func(t *testing.T) (*service, http.RoundTripper, *pool.Pool) {
+		s := newService(2)
+		stack, p := s.stack(alone())
+		s.set(0, spentFor("large", healthy))
+		getEach(transport.WithScope(keyFor(t, s, stack, 0), "large"), stack, 1)
+		s.counts()
+		return s, stack, p
+	}
+	for _, name := range []string{"dead", "hung", "cutting", "revoked"} {
+		for key := range 2 {
+			virtual(t, fmt.Sprint(name, key), func(t *testing.T) {
+				s, stack, p := setUp(t)
+				ctx := keyFor(t, s, stack, key)
+				s.set(key, faults[name].step)
+				var others sync.WaitGroup
+				others.Go(func() { load(t.Context(), stack, 5, 10*time.Second) })
+				load(ctx, stack, 3, 10*time.Second)
+				if others.Wait(); asideFor(p, key) != faults[name].reason || asideFor(p, 1-key) != "" {
+					t.Errorf("the pool is %+v", p.Snapshot())
+				}
+			})
+		}
+	}
+	virtual(t, "and is forgotten if that scope makes no more calls", func(t *testing.T) {
+		_, stack, p := setUp(t)
+		time.Sleep(3 * time.Minute)
+		if getEach(t.Context(), stack, 60); asideFor(p, 0) != "" {
+			t.Errorf("the pool is %+v", p.Snapshot())
+		}
+	})
+}
+
+func TestCallsThatNoMemberAcceptsLeaveNoneSetAside(t *testing.T) {
+	for name, c := range map[string]struct {
+		calls   int
+		timeout time.Duration
+	}{"several at once": {3, time.Minute}, "out of time": {1, 7 * latency / 2}} {
+		virtual(t, name, func(t *testing.T) {
+			s := newService(8)
+			stack, p := s.stack(alone())
+			s.setAll(kit.After(latency, kit.Answer(401, "not for this endpoint")))
+			var calls sync.WaitGroup
+			for range c.calls {
+				calls.Go(func() {
+					ctx, cancel := context.WithTimeout(t.Context(), c.timeout)
+					defer cancel()
+					getEach(ctx, stack, 1)
+				})
+				time.Sleep(latency / 4)
+			}
+			calls.Wait()
+			if slices.ContainsFunc(p.Snapshot()[1:], func(state transport.State) bool { return state.Breaker != "closed" }) {
+				t.Errorf("the pool is %+v", p.Snapshot())
+			}
+		})
+	}
+}
+
+func TestKeyedWritesLeaveAHungMember(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newService(3)
+		stack, _ := s.stack(steady.Config{})
+		s.set(0, faults["hung"].step)
+		var calls sync.WaitGroup
+		for n := range 150 {
+			calls.Go(func() { keyedWriter(t.Context(), stack, n) })
+			time.Sleep(2 * latency)
+		}
+		if counts := s.counts(); counts[0] > 12 {
+			t.Errorf("requests went to %v", counts)
+		}
+		calls.Wait()
 	})
 }

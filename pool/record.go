@@ -73,12 +73,14 @@ func (v *visit) record(now time.Time, took time.Duration, resp *http.Response) {
 	case served, rejected:
 		if m.isAsideFor(v.call.scope) && m.reason != cutting && (r.verdict == served || !m.reason.isCertain()) {
 			v.restore(m, now)
+		} else if m.isForgotten(now) {
+			v.restore(m, time.Time{})
 		}
 		m.failures = 0
 	case failed:
 		v.countFailure(now, failing, &m.failures)
 	case noCredential, noCredit:
-		if wasActive := m.isActive(); !all.allReject && v.setAside(m, now, r.verdict.reason(), longestRest) && wasActive {
+		if isNews := !m.isAsideFor(v.call.scope); !all.allReject && v.setAside(m, now, r.verdict.reason(), longestRest) && isNews {
 			v.call.blamed = append(v.call.blamed, m)
 		}
 	default:
@@ -94,7 +96,7 @@ func (v *visit) record(now time.Time, took time.Duration, resp *http.Response) {
 
 func (v *visit) countFailure(now time.Time, why reason, run *int) {
 	m := v.member
-	if m.countFailure(run); m.isActive() && isOutlier(*run, v.pool.failureRateBeside(m)) {
+	if m.countFailure(run); !m.isAsideFor(v.call.scope) && isOutlier(*run, v.pool.failureRateBeside(m)) {
 		v.setAside(m, now, why, 0)
 	}
 }
@@ -138,12 +140,18 @@ func (v *visit) bodyEnded(cut bool) {
 // setAside reports false if m is the last active member, which stays. A quota or a pause may be one model's,
 // so it holds for the call's scope alone until a second scope meets it.
 func (v *visit) setAside(m *member, now time.Time, why reason, rest time.Duration) bool {
-	if !slices.ContainsFunc(v.pool.set.Load().members, func(other *member) bool { return other.health != m.health && other.isActive() }) {
-		return false
-	}
 	scope := ""
 	if (why == spent || why == paused) && (m.isActive() || m.scope == v.call.scope || !now.Before(m.until)) {
 		scope = v.call.scope
+	}
+	members := v.pool.set.Load().members
+	if !slices.ContainsFunc(members, func(other *member) bool { return other.health != m.health && other.isActive() }) {
+		// One that is out for another scope alone is a better last member than one that is out for all.
+		i := slices.IndexFunc(members, func(other *member) bool { return other.health != m.health && !other.isAsideFor(v.call.scope) })
+		if scope != "" || i < 0 {
+			return false
+		}
+		v.restore(members[i], time.Time{})
 	}
 	isNews := m.reason != why
 	if m.setAside(now, why, scope, rest); isNews {
