@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"net/http"
+	"strings"
 
 	"github.com/google/uuid"
 
@@ -88,13 +89,24 @@ func (k *keying) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 		req = k.withKey(out, sum.uuid())
 	case random:
-		req = k.withKey(req, uuid.NewString())
+		req = k.withKey(req, k.randomKey(req))
 	case ownHeader:
 	}
 	if transport.RepeatableOf(req) == transport.RepeatNever { // inner layers do not know this header
 		req = req.WithContext(layer.WithKeyHeader(transport.WithRepeatable(req.Context(), transport.RepeatAtOrigin), k.header))
 	}
 	return k.Next.RoundTrip(req)
+}
+
+// randomKey keeps a write's key through redirects, as net/http keeps a caller's own. An attempt at the
+// earlier hop may have run and lost its reply, and a new key would let the write run again.
+func (k *Keys) randomKey(req *http.Request) string {
+	if req.Response != nil && req.Response.Request != nil {
+		if key := k.ownKey(req.Response.Request); key != "" {
+			return strings.Trim(key, `"`)
+		}
+	}
+	return uuid.NewString()
 }
 
 func (k *Keys) withKey(req *http.Request, key string) *http.Request {

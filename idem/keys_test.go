@@ -15,6 +15,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/steady/steady/idem"
+	"github.com/steady/steady/retry"
 	"github.com/steady/steady/transport"
 )
 
@@ -184,6 +185,33 @@ func TestRedirectsKeepKeysAtTheOrigin(t *testing.T) {
 		// An SDK's key goes to the other origin in any case, so there it must be the derived one.
 		if a, b, away := <-keys, <-keys, <-keys; a == "" || b == "" || a == b || (uuid.Validate(away) == nil) != (own != "") {
 			t.Errorf("with own key %q the hops had %q, %q and %q", own, a, b, away)
+		}
+	}
+}
+
+func TestRandomKeySurvivesARedirectOfItsRetry(t *testing.T) {
+	for _, quoted := range []bool{false, true} {
+		var keys []string
+		server := transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
+			resp := &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, Body: http.NoBody, Request: req}
+			switch keys = append(keys, req.Header.Get("Idempotency-Key")); len(keys) {
+			case 1:
+				return nil, io.ErrUnexpectedEOF // it has run
+			case 2, 3:
+				resp.StatusCode = http.StatusTemporaryRedirect
+				resp.Header.Set("Location", req.URL.Path+"/moved")
+			}
+			return resp, nil
+		})
+		retrier := retry.New(retry.Config{MinBackoff: time.Millisecond})
+		client := &http.Client{Transport: idem.New(idem.Config{Quoted: quoted}).Wrap(retrier.Wrap(server))}
+		resp, err := client.Do(request(t.Context(), "POST", ordersURL, "x"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		resp.Body.Close()
+		if keys[0] == "" || !slices.Equal(keys, slices.Repeat(keys[:1], 4)) {
+			t.Errorf("one write was sent with the keys %q", keys)
 		}
 	}
 }
