@@ -133,15 +133,11 @@ func (rs reservations) settle(cost Money) {
 
 // reserve holds money for one attempt. After an error the body of req is closed.
 func (b *budgets) reserve(req *http.Request, j *job) (rs reservations, err error) {
-	if b == nil || j.uncapped {
-		return rs, nil
-	}
-	budget := b.For(j.tenant) // it may have changed while the call waited
-	if budget == (Budget{}) {
+	if j.budget == (Budget{}) {
 		return rs, nil
 	}
 	likely, most := j.costRange()
-	for i, period := range b.periods(j.tenant, budget) {
+	for i, period := range b.periods(j.tenant, j.budget) {
 		if period.Limit == 0 {
 			continue
 		}

@@ -103,6 +103,28 @@ func (l *ledger) report(reset bool) Report {
 	return Report{Rows: rows, Total: total.Row}
 }
 
+// withCurrentLimits returns j as an attempt that leaves the queues is judged and billed: with the budget that its
+// tenant has now, and with the present prices if its model had none when the call began. Attempts share j, so a
+// change is made in a copy.
+func (l *ledger) withCurrentLimits(j *job) *job {
+	budget, prices, repriced := j.budget, j.prices, false
+	if l.budgets != nil && !j.uncapped {
+		budget = l.budgets.For(j.tenant)
+	}
+	if j.call != nil {
+		if _, priced := prices[j.call.Model]; !priced {
+			now := *l.prices.Load()
+			if _, repriced = now[j.call.Model]; repriced {
+				prices = now
+			}
+		}
+	}
+	if budget == j.budget && !repriced {
+		return j
+	}
+	return &job{call: j.call, name: j.name, input: j.input, tenant: j.tenant, budget: budget, prices: prices, uncapped: j.uncapped}
+}
+
 // refusal returns nil if j may be sent, as far as this process knows.
 func (l *ledger) refusal(j *job) *transport.Refusal {
 	maxSpend := Money(l.maxSpend.Load())

@@ -37,7 +37,7 @@ func (t *meterTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if j == nil {
 		return t.Next.RoundTrip(req)
 	}
-	run := &run{meter: t.meter, job: j, req: req, ctx: req.Context(), claim: tokenlimit.ClaimOf(req.Context(), &j.tokens)}
+	run := &run{meter: t.meter, job: t.withCurrentLimits(j), req: req, ctx: req.Context(), claim: tokenlimit.ClaimOf(req.Context(), &j.tokens)}
 	if err := run.reserve(); err != nil {
 		run.claim.Settle(tokenlimit.Ending{})
 		return nil, err

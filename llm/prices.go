@@ -74,8 +74,8 @@ func ParsePrices(data []byte, providers ...string) (map[string]Price, error) {
 	return prices, errors.Join(append(bad, addBareNames(prices, providers))...)
 }
 
-// SetPrices replaces [Config.Prices] for the calls that begin from now on. If a price is not valid it
-// names each bad one and changes nothing.
+// SetPrices replaces [Config.Prices] for the calls that begin from now on, and for waiting calls whose model
+// had no price. If a price is not valid it names each bad one and changes nothing.
 func (s *Stack) SetPrices(prices map[string]Price) error {
 	capped := s.ledger.maxSpend.Load() > 0 || s.ledger.budgets != nil
 	err := check.Config("llm.Config", append(checkPrices(prices),

@@ -115,6 +115,30 @@ func TestABudgetAppliesToAWaitingCall(t *testing.T) {
 	})
 }
 
+func TestAWaitingCallIsJudgedByTheNewPricesAndBudget(t *testing.T) {
+	const prices = "prices: {asked: {input: 1000, output: 0}}" // a call costs $1
+	for name, c := range map[string]struct {
+		before, after string
+		want          float64
+	}{
+		"prices come with a cap":    {"", prices + ", max_spend: $10", 1},
+		"prices come with a budget": {"", prices + ", budgets: {default: {day: $10}}", 1},
+		"a higher budget":           {prices + ", budgets: {default: {day: $1}}", prices + ", budgets: {default: {day: $10}}", 2},
+		"no more budget":            {prices + ", budgets: {default: {day: $1}}", prices, 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				a := start(t, always(kit.After(time.Second, uses)), defaultStack("rate: 1/min", "llm: {"+c.before+"}"))
+				results := begin(2, func() kit.Result { return a.chat(t.Context()) })
+				a.reload(defaultStack("rate: 1/min", "llm: {"+c.after+"}"))
+				if err := results()[1].Err; err != nil || a.spent() != llm.Dollars(c.want) {
+					t.Errorf("the waiting call got %v, and %v is spent; want $%v", err, a.spent(), c.want)
+				}
+			})
+		})
+	}
+}
+
 func TestTokenQuotasApplyToWaitingCalls(t *testing.T) {
 	for name, c := range map[string]struct {
 		before, after   string
