@@ -22,8 +22,7 @@ var ErrDraining = layer.ErrDraining
 //
 // It covers the transports made by [Stack.Wrap] too. It may be called more than once.
 func (s *Stack) Drain(ctx context.Context) error {
-	s.gate.Close()
-	return s.gate.Wait(ctx)
+	return layer.Drain(ctx, s.gate)
 }
 
 // gated is the top of a stack. It keeps each call in the gate's count until its body ends.

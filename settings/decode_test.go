@@ -98,6 +98,7 @@ func TestABadFieldIsNamedWithItsLine(t *testing.T) {
 		"timeout: 30":              ":3: stacks.api.timeout must be a time with its unit",
 		"rate:\n  burst: 5":        ":3: stacks.api.rate.limit is missing",
 		"rate:":                    ":3: stacks.api.rate has no value",
+		"timeout:":                 ":3: stacks.api.timeout has no value",
 		"rate: [1/s]":              ":3: stacks.api.rate must be a section",
 		"rate: !env RATE":          ":3: stacks.api.rate has a tag",
 		"rate: 1/s\nrate: 2/s":     ":4: stacks.api has this key already, on line 3",
@@ -133,8 +134,9 @@ func TestABadFieldIsNamedWithItsLine(t *testing.T) {
 func TestAnInvisibleSlipIsNamed(t *testing.T) {
 	for content, want := range map[string]string{
 		"stacks:\n\tapi:\n": "line 2 is indented with a tab",
-		"stacks:\n  api:\n    rate:\u00a01/s\n    retry: off": "line 3 has a no-break space",
-		"{\n  // stacks\n  \"stacks\": {}}":                   "line 2 begins with //",
+		"stacks:\n  api:\n    rate:\u00a01/s\n    retry: off":            "line 3 has a no-break space",
+		"{\n  // stacks\n  \"stacks\": {}}":                              "line 2 begins with //",
+		"x-a: &slow 1/s\nstacks:\n  a: {rate: *slow}\n  b: {rate: *slo}": "steady.yaml:4: a value that begins with * is an alias",
 	} {
 		if err := loadText(t, content); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
@@ -171,7 +173,7 @@ func TestNoErrorHasASecret(t *testing.T) {
 		`{base_url: "https://a.test/%zz?key=${KEY}"}`, `{headers: {A: "${KEY} ${UNSET}"}}`, `{headers: {A: "${KEY}"}}, {headers: {A: "${KEY}"}}`,
 		`{headers: {Authorization:Bearer ` + key + `}}`, `{headers: {` + key + `}}`, `{headers: ` + key + `}`, `{headers: {A: [` + key + `]}}`,
 		`{headers: {A: "${` + key + `}"}}`, `{weight: ` + key + `}`, `{` + key + `}`, key, `{headers: {A: "` + key + `}}`,
-		`{headers: {A: *` + key + `}}`, `{headers: {A: !` + key + ` }}`, `{name: "${KEY}"}`,
+		`{headers: {A: *` + key + `}}`, `{headers: {A: !` + key + ` }}`, `{name: "${KEY}"}`, `{headers: {A: *hunter2}}`,
 	} {
 		err := loadText(t, "stacks: {a: {pools: [{base_url: 'http://a.test', members: ["+member+"]}]}}")
 		if err == nil || strings.Contains(err.Error(), "hunter2") {

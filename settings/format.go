@@ -14,7 +14,7 @@ type document struct {
 
 type stackSection struct {
 	Routes      []text              `key:"routes" doc:"The requests that this stack serves, as patterns of Go's http.ServeMux, such as POST api.example.com/v1/."`
-	Timeout     timeoutSection      `key:"timeout" doc:"Time limits, all off by default. One value alone is the total."`
+	Timeout     *timeoutSection     `key:"timeout" doc:"Time limits, all off by default. One value alone is the total."`
 	Reads       []text              `key:"reads" doc:"POSTs that change nothing: patterns, or graphql, elasticsearch, prometheus or dynamodb."`
 	Idempotency *idempotencySection `key:"idempotency" doc:"Adds idempotency keys to writes, which are then retried. Only for a server that honours them."`
 	Retry       retrySection        `key:"retry" doc:"Sends a failed call again where that is safe."`

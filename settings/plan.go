@@ -2,6 +2,7 @@ package settings
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"net/http"
 	"slices"
@@ -77,9 +78,11 @@ func plain[S ~string](items []S) (strs []string) {
 
 func newPlan(ps *problems, at path, s stackSection, given steady.Config) *plan {
 	p := &plan{section: s, Config: given}
-	set(&p.Timeout.Total, s.Timeout.Total)
-	set(&p.Timeout.Attempt, s.Timeout.Attempt)
-	set(&p.Timeout.Idle, s.Timeout.Idle)
+	if t := s.Timeout; t != nil {
+		set(&p.Timeout.Total, t.Total)
+		set(&p.Timeout.Attempt, t.Attempt)
+		set(&p.Timeout.Idle, t.Idle)
+	}
 	p.isRead = readRule(ps, at.key("reads"), s.Reads)
 	p.setIdempotency(s.Idempotency)
 	p.setRetry(ps, at.key("retry"), s.Retry)
@@ -170,7 +173,7 @@ func (p *plan) setBreaker(ps *problems, at path, s breakerSection) {
 	case len(s.Force) > 0 && b.Disabled:
 		ps.add(at, "needs the breaker to be enabled")
 	case len(s.Force) > maxForced:
-		ps.add(at, "must have at most 256 entries")
+		ps.add(at, fmt.Sprintf("must have at most %d entries", maxForced))
 	}
 }
 

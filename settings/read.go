@@ -62,8 +62,9 @@ func parse(file string, data []byte) (*yaml.Node, error) {
 
 var (
 	yamlError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
-	// longAnchor is left out of an error. It is more likely a password that begins with a star.
-	longAnchor = regexp.MustCompile(`anchor '[^']{17,}'`)
+	// anchorName is left out of an error, since it may be a password that begins with a star.
+	anchorName = regexp.MustCompile(`anchor '([^']*)'`)
+	alias      = regexp.MustCompile(`\*[-\w]+`)
 )
 
 // usualCauses are slips that the YAML module's messages do not name.
@@ -77,18 +78,33 @@ var usualCauses = []struct {
 }
 
 func syntaxError(file string, data []byte, err error) error {
+	if name := anchorName.FindStringSubmatch(err.Error()); name != nil {
+		return fmt.Errorf("%s:%d: a value that begins with * is an alias, and this one has no anchor; if it is text, quote it", file, lineOfAlias(data, name[1]))
+	}
 	parts := yamlError.FindStringSubmatch(err.Error())
 	if parts[1] != "" {
 		file += ":" + parts[1]
 	}
-	err = fmt.Errorf("%s: not YAML or JSON in UTF-8: %.200s", file, longAnchor.ReplaceAllString(parts[2], "anchor"))
+	err = fmt.Errorf("%s: not YAML or JSON in UTF-8: %.200s", file, parts[2])
 	for _, cause := range usualCauses {
 		if found := cause.pattern.FindIndex(data); found != nil {
-			return fmt.Errorf("%w; line %d %s", err, 1+bytes.Count(data[:found[0]], []byte("\n")), cause.text)
+			return fmt.Errorf("%w; line %d %s", err, lineAt(data, found[0]), cause.text)
 		}
 	}
 	return err
 }
+
+// lineOfAlias returns the first line that has the alias, which the YAML module does not say, or else 1.
+func lineOfAlias(data []byte, name string) int {
+	for _, found := range alias.FindAllIndex(data, -1) {
+		if string(data[found[0]+1:found[1]]) == name {
+			return lineAt(data, found[0])
+		}
+	}
+	return 1
+}
+
+func lineAt(data []byte, offset int) int { return 1 + bytes.Count(data[:offset], []byte("\n")) }
 
 // size is what a tree would hold if its aliases were written out.
 type size struct{ nodes, text int }

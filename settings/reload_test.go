@@ -20,6 +20,7 @@ import (
 	"github.com/steady/steady/breaker"
 	kit "github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/limiter"
+	"github.com/steady/steady/llm"
 	"github.com/steady/steady/settings"
 	"github.com/steady/steady/steadytest"
 	"github.com/steady/steady/transport"
@@ -244,6 +245,69 @@ func TestWhatCannotChangeIsRefusedByName(t *testing.T) {
 		}
 	}
 	start(t, always(ok), defaultStack()).reload(defaultStack("breaker: true", "adaptive: {no_cap: false}", "llm: false"))
+}
+
+func TestAFixedSwitchIsComparedWithWhatTheProgramGave(t *testing.T) {
+	cfg := settings.Config{
+		Stack: func(string) steady.Config {
+			return steady.Config{Breaker: breaker.Config{Disabled: true}, Adaptive: limiter.AdaptiveConfig{Disabled: true, NoCap: true}, ArrivalOrder: true}
+		},
+		LLM: func(string) llm.Config { return llm.Config{StreamUsage: true} },
+	}
+	a := startWith(t, cfg, defaultStack("llm: true"))
+	for field, line := range map[string]string{
+		"breaker.enabled": "breaker: on", "adaptive.enabled": "adaptive: on", "adaptive.no_cap": "adaptive: {no_cap: false}",
+		"queue.arrival_order": "queue: {arrival_order: false}", "llm.stream_usage": "llm: {stream_usage: false}",
+	} {
+		if !strings.HasPrefix(line, "llm") {
+			line += "\n    llm: true"
+		}
+		if err := a.tryReload(defaultStack(line)); err == nil || !strings.Contains(err.Error(), field+" cannot change") {
+			t.Errorf("for %s, got %v", field, err)
+		}
+	}
+	a.reload(defaultStack("breaker: off", "adaptive: {enabled: off, no_cap: on}", "queue: {arrival_order: on}", "llm: {stream_usage: on}"))
+}
+
+func TestADrainDoesNotWaitForAReload(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		resume, reloaded := make(chan struct{}), make(chan error)
+		a := startWith(t, settings.Config{Stack: func(name string) steady.Config {
+			if name == "added" {
+				<-resume
+			}
+			return steady.Config{Base: always(ok)}
+		}}, defaultStack())
+		write(t, a.file, "stacks: {added: {routes: [api.test/]}}")
+		go func() { reloaded <- a.Reload() }()
+		synctest.Wait()
+		if err := a.Drain(t.Context()); err != nil {
+			t.Error(err)
+		}
+		close(resume)
+		if reloadErr, callErr := <-reloaded, a.get().Err; !errors.Is(reloadErr, steady.ErrDraining) || !errors.Is(callErr, steady.ErrDraining) {
+			t.Errorf("the reload gave %v, and a call %v", reloadErr, callErr)
+		}
+	})
+}
+
+// Of two reloads at once, say by a signal and a timer, the one that applies last must not have the older file.
+func TestAReloadReadsTheFileInItsTurn(t *testing.T) {
+	var a *app
+	second := make(chan error, 1)
+	a = startWith(t, settings.Config{Stack: func(name string) steady.Config {
+		if name == "older" { // the first reload is under way
+			go func() { second <- a.Reload() }()
+			time.Sleep(50 * time.Millisecond) // synctest cannot wait for a mutex; if this is too short the test passes
+			write(t, a.file, "stacks: {newer: }")
+		}
+		return steady.Config{}
+	}}, defaultStack())
+	a.reload("stacks: {older: }")
+	err := <-second
+	if _, missing := a.Stack("newer"); err != nil || missing != nil {
+		t.Error(err, missing)
+	}
 }
 
 func TestRoutesFollowAReloadAndADrainCoversRemovedStacks(t *testing.T) {

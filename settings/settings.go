@@ -54,7 +54,9 @@ type Transport struct {
 	base    http.RoundTripper
 	current atomic.Pointer[generation]
 
-	mu       sync.Mutex // held for the whole of a reload
+	reloading sync.Mutex // held from reading the file to applying it, so that the latest file wins
+
+	mu       sync.Mutex // held only to apply a file, so that a drain never waits for a disk or a Config function
 	draining bool
 	// removed has the gates of the stacks that have left the file, for as long as anything uses them.
 	removed []weak.Pointer[layer.Gate]
@@ -91,14 +93,11 @@ func Load(file string, cfg Config) (*Transport, error) {
 // of breaker (but for force) and adaptive, queue.max_length, queue.arrival_order, a pool's base_url, whether
 // there is an llm section, llm.stream_usage and llm.budgets.time_zone.
 func (t *Transport) Reload() error {
+	t.reloading.Lock()
+	defer t.reloading.Unlock()
 	data, err := readAtMost(t.file, maxFileSize)
 	if err != nil {
 		return err
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.draining {
-		return fmt.Errorf("%s is not reloaded: %w", t.file, steady.ErrDraining)
 	}
 	doc, ps, err := decode(t.file, data)
 	if err != nil {
@@ -125,7 +124,7 @@ func (t *Transport) prepare(ps *problems, sections map[name]stackSection) (map[n
 	for _, n := range slices.Sorted(maps.Keys(sections)) {
 		s, section, at := t.current.Load().stacks[n], sections[n], stackPath(n)
 		if s != nil {
-			checkFixed(ps, at, s.plan.Load().section, section)
+			checkFixed(ps, at, s.withSwitches(s.plan.Load().section), s.withSwitches(section))
 		} else if s = t.newStack(n, section); s.given.Validate() != nil {
 			ps.add(at, "has a bad config from Config.Stack: "+s.given.Validate().Error())
 			continue
@@ -154,6 +153,11 @@ func (t *Transport) newStack(n name, section stackSection) *stack {
 }
 
 func (t *Transport) apply(stacks map[name]*stack, plans map[name]*plan) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.draining {
+		return fmt.Errorf("%s is not reloaded: %w", t.file, steady.ErrDraining)
+	}
 	var errs []error
 	routes := map[string]http.RoundTripper{}
 	for n, s := range stacks {
@@ -191,15 +195,11 @@ func (t *Transport) CloseIdleConnections() {
 
 // Drain is [steady.Stack.Drain] for all the stacks at once, those that a reload has removed included.
 func (t *Transport) Drain(ctx context.Context) error {
-	gates := t.closeGates()
-	var errs []error
-	for _, gate := range gates {
-		errs = append(errs, gate.Wait(ctx))
-	}
-	return errors.Join(errs...)
+	return layer.Drain(ctx, t.endReloads()...)
 }
 
-func (t *Transport) closeGates() (gates []*layer.Gate) {
+// endReloads refuses any further reload, and returns the gates of the stacks that may have calls.
+func (t *Transport) endReloads() (gates []*layer.Gate) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.draining = true
@@ -210,9 +210,6 @@ func (t *Transport) closeGates() (gates []*layer.Gate) {
 		if gate := removed.Value(); gate != nil {
 			gates = append(gates, gate)
 		}
-	}
-	for _, gate := range gates {
-		gate.Close()
 	}
 	return gates
 }

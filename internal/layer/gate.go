@@ -36,7 +36,7 @@ type Gate struct {
 // Enter counts a call, which must Leave, or reports false if the gate is closed.
 func (g *Gate) Enter() bool {
 	if g.closed.Load() {
-		return false // uncounted, so that a flood of new calls cannot hold up Wait
+		return false // uncounted, so that a flood of new calls cannot hold up a drain
 	}
 	if g.calls.Add(1); g.closed.Load() {
 		g.Leave()
@@ -47,9 +47,12 @@ func (g *Gate) Enter() bool {
 
 // Leave ends a call that entered.
 func (g *Gate) Leave() {
-	if g.calls.Add(-1) != 0 || !g.closed.Load() {
-		return
+	if g.calls.Add(-1) == 0 && g.closed.Load() {
+		g.signalEmpty()
 	}
+}
+
+func (g *Gate) signalEmpty() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.empty != nil {
@@ -58,31 +61,43 @@ func (g *Gate) Leave() {
 	}
 }
 
-// Close turns away new calls and wakes the waiting ones, for good.
-func (g *Gate) Close() {
-	g.closed.Store(true)
-	g.wakeWatchers()
-}
-
 // Closed reports whether nothing more may be sent. g may be nil.
 func (g *Gate) Closed() bool { return g != nil && g.closed.Load() }
 
-// Wait returns nil once every call has left a closed gate, or an error if ctx ends first.
-func (g *Gate) Wait(ctx context.Context) error {
-	g.mu.Lock()
-	if g.empty == nil {
-		g.empty = make(chan struct{})
+// Drain closes the gates for good, which turns away new calls and wakes the waiting ones. It returns nil once
+// every call has left them, or an error if ctx ends first.
+func Drain(ctx context.Context, gates ...*Gate) error {
+	for _, g := range gates {
+		g.closed.Store(true)
+		g.wakeWatchers()
 	}
-	empty := g.empty
-	g.mu.Unlock()
-	if g.calls.Load() == 0 {
-		return nil
+	var inFlight int64
+	for _, g := range gates {
+		inFlight += g.wait(ctx)
 	}
-	select {
-	case <-empty:
-		return nil
-	case <-ctx.Done():
-		return fmt.Errorf("steady: the drain ended with calls in flight (%d): %w", g.calls.Load(), ctx.Err())
+	if inFlight > 0 {
+		return fmt.Errorf("steady: the drain ended with calls in flight (%d): %w", inFlight, ctx.Err())
+	}
+	return nil
+}
+
+// wait returns when the gate is empty or ctx ends, with the number of calls that are left. It counts again
+// after each signal, which may come late from a call that left while the gate was still open.
+func (g *Gate) wait(ctx context.Context) int64 {
+	for {
+		g.mu.Lock()
+		if g.empty == nil {
+			g.empty = make(chan struct{})
+		}
+		empty := g.empty
+		g.mu.Unlock()
+		if left := g.calls.Load(); left == 0 || ctx.Err() != nil {
+			return left
+		}
+		select {
+		case <-empty:
+		case <-ctx.Done():
+		}
 	}
 }
 
