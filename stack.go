@@ -130,7 +130,7 @@ func New(cfg Config) *Stack {
 	}
 	s.observing = len(s.layers)
 	own := s.replaceable(cfg)
-	s.add(own.total)
+	s.add(own.slow, own.total)
 	for _, rule := range cfg.Reads {
 		s.add(rule)
 	}
@@ -173,16 +173,16 @@ func (s *Stack) add(layers ...transport.Middleware) {
 }
 
 // policies are the layers that a reload of package settings replaces whole. Any may be nil.
-type policies struct{ total, idem, retry, hedge, attempt transport.Middleware }
+type policies struct{ slow, total, idem, retry, hedge, attempt transport.Middleware }
 
 // replaceable returns the policies of cfg, or the slots that package settings will fill with them.
 func (s *Stack) replaceable(cfg Config) policies {
 	if p := live.Find[*live.Parts](cfg.PerCall); p != nil {
 		p.Gate = s.gate
-		return policies{&p.Total, &p.Idem, &p.Retry, &p.Hedge, &p.Attempt}
+		return policies{&p.Slow, &p.Total, &p.Idem, &p.Retry, &p.Hedge, &p.Attempt}
 	}
 	total, attempt := live.Timeouts(cfg.Timeout)
-	return policies{total, live.IfSet(cfg.Idem, idem.New), retry.New(cfg.Retry), live.IfSet(cfg.Hedge, retry.NewHedge), attempt}
+	return policies{nil, total, live.IfSet(cfg.Idem, idem.New), retry.New(cfg.Retry), live.IfSet(cfg.Hedge, retry.NewHedge), attempt}
 }
 
 // RoundTrip sends req through the layers.

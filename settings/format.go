@@ -13,19 +13,20 @@ type document struct {
 }
 
 type stackSection struct {
-	Routes      []text              `key:"routes" doc:"The requests that this stack serves, as patterns of Go's http.ServeMux, such as POST api.example.com/v1/."`
-	Timeout     *timeoutSection     `key:"timeout" doc:"Time limits, all off by default. One value alone is the total."`
-	Reads       []text              `key:"reads" doc:"POSTs that change nothing: patterns, or graphql, elasticsearch, prometheus or dynamodb."`
-	Idempotency *idempotencySection `key:"idempotency" doc:"Adds idempotency keys to writes, which are then retried. Only for a server that honours them."`
-	Retry       retrySection        `key:"retry" doc:"Sends a failed call again where that is safe."`
-	Hedge       *hedgeSection       `key:"hedge" doc:"Sends a second copy of a slow read."`
-	Pools       []poolSection       `key:"pools" doc:"Spread calls over API keys, deployments or replicas."`
-	Breaker     breakerSection      `key:"breaker" doc:"Stops sending calls that are sure to fail."`
-	Rate        *rateSection        `key:"rate" doc:"A rate that you know, such as 600/min."`
-	Concurrency *concurrencySection `key:"concurrency" doc:"A cap on calls in flight."`
-	Adaptive    adaptiveSection     `key:"adaptive" doc:"Learns the server's quota."`
-	Queue       queueSection        `key:"queue" doc:"Bounds on each queue of the stack."`
-	LLM         *llmSection         `key:"llm" doc:"Makes this a stack for model APIs."`
+	Routes       []text              `key:"routes" doc:"The requests that this stack serves, as patterns of Go's http.ServeMux, such as POST api.example.com/v1/."`
+	Timeout      *timeoutSection     `key:"timeout" doc:"Time limits, all off by default. One value alone is the total."`
+	Reads        []text              `key:"reads" doc:"POSTs that change nothing: patterns, or graphql, elasticsearch, prometheus or dynamodb."`
+	Idempotency  *idempotencySection `key:"idempotency" doc:"Adds idempotency keys to writes, which are then retried. Only for a server that honours them."`
+	Retry        retrySection        `key:"retry" doc:"Sends a failed call again where that is safe."`
+	Hedge        *hedgeSection       `key:"hedge" doc:"Sends a second copy of a slow read."`
+	Pools        []poolSection       `key:"pools" doc:"Spread calls over API keys, deployments or replicas."`
+	Breaker      breakerSection      `key:"breaker" doc:"Stops sending calls that are sure to fail."`
+	Rate         *rateSection        `key:"rate" doc:"A rate that you know, such as 600/min."`
+	Concurrency  *concurrencySection `key:"concurrency" doc:"A cap on calls in flight."`
+	Adaptive     adaptiveSection     `key:"adaptive" doc:"Learns the server's quota."`
+	Queue        queueSection        `key:"queue" doc:"Bounds on each queue of the stack."`
+	LogSlowCalls *timeout            `key:"log_slow_calls" doc:"Logs each call that takes this long, with its timeline. Off by default."`
+	LLM          *llmSection         `key:"llm" doc:"Makes this a stack for model APIs."`
 }
 
 type timeoutSection struct {

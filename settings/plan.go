@@ -33,11 +33,12 @@ type plan struct {
 	section stackSection
 	// Its Limiter and Concurrency are never nil.
 	steady.Config
-	llm     *llm.Config // nil for a plain stack
-	pools   []pool.Config
-	isRead  reads.Rule
-	maxWait time.Duration
-	forced  map[string]string
+	llm      *llm.Config // nil for a plain stack
+	pools    []pool.Config
+	isRead   reads.Rule
+	maxWait  time.Duration
+	slowFrom time.Duration // zero if slow calls are not logged
+	forced   map[string]string
 }
 
 // set replaces a config's value with the file's, if the file has one.
@@ -83,6 +84,7 @@ func newPlan(ps *problems, at path, s stackSection, given steady.Config) *plan {
 		set(&p.Timeout.Attempt, t.Attempt)
 		set(&p.Timeout.Idle, t.Idle)
 	}
+	set(&p.slowFrom, s.LogSlowCalls)
 	p.isRead = readRule(ps, at.key("reads"), s.Reads)
 	p.setIdempotency(s.Idempotency)
 	p.setRetry(ps, at.key("retry"), s.Retry)
@@ -172,6 +174,8 @@ func (p *plan) setBreaker(ps *problems, at path, s breakerSection) {
 	switch {
 	case len(s.Force) > 0 && b.Disabled:
 		ps.add(at, "needs the breaker to be enabled")
+	case b.Key == nil && hasHostTwice(s.Force):
+		ps.add(at, hostTwice)
 	case len(s.Force) > maxForced:
 		ps.add(at, fmt.Sprintf("must have at most %d entries", maxForced))
 	}
@@ -192,6 +196,9 @@ func (p *plan) setRate(ps *problems, at path, s *rateSection) {
 	if l.Key == nil || per == "credential" {
 		ps.add(at.key("overrides"), "needs per: host or per: tenant")
 	}
+	if per == "host" && hasHostTwice(s.Overrides) {
+		ps.add(at.key("overrides"), hostTwice)
+	}
 	overrides, others := map[string]*rateOverride{}, l.KeyRate
 	for key, override := range s.Overrides {
 		if per == "host" {
@@ -209,6 +216,19 @@ func (p *plan) setRate(ps *problems, at path, s *rateSection) {
 		}
 		return 0, 0
 	}
+}
+
+const hostTwice = "has a host twice, in different case"
+
+// hasHostTwice reports whether two keys name one host, so that chance would choose between their values. What
+// follows a slash is a scope, in which case matters.
+func hasHostTwice[V any](table map[text]V) bool {
+	distinct := map[[2]string]bool{}
+	for key := range table {
+		host, scope, _ := strings.Cut(string(key), "/")
+		distinct[[2]string{strings.ToLower(host), scope}] = true
+	}
+	return len(distinct) < len(table)
 }
 
 func (g *grouping) keyFunc(otherwise transport.KeyFunc) transport.KeyFunc {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"os"
 	"reflect"
@@ -21,6 +22,7 @@ import (
 	kit "github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/limiter"
 	"github.com/steady/steady/llm"
+	"github.com/steady/steady/observe"
 	"github.com/steady/steady/settings"
 	"github.com/steady/steady/steadytest"
 	"github.com/steady/steady/transport"
@@ -115,6 +117,33 @@ func TestPoliciesApplyToTheNextCall(t *testing.T) {
 				if kit.Do(rt, kit.Request(t.Context(), c.method, apiURL, strings.NewReader("x"))); sent.Load() != c.want {
 					t.Errorf("with %q, a %s was sent %d times, want %d", c.line, c.method, sent.Load(), c.want)
 				}
+			}
+		}
+	})
+}
+
+func TestAReloadTurnsTheLogOfSlowCallsOnAndOff(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var logged strings.Builder
+		events := new(kit.Events)
+		a := startWith(t, settings.Config{
+			Stack: func(string) steady.Config {
+				return steady.Config{Base: always(kit.After(3*time.Second, ok)), Observers: []transport.Observer{events}}
+			},
+			SlowLog: observe.Slog(slog.New(slog.NewTextHandler(&logged, nil))),
+		}, defaultStack())
+		for i, c := range []struct {
+			line  string
+			lines int
+		}{{"", 0}, {"log_slow_calls: 2s", 1}, {"log_slow_calls: 4s", 0}, {"log_slow_calls: off", 0}} {
+			logged.Reset()
+			a.reload(defaultStack(c.line))
+			a.get().Want(t, 200, "ok")
+			if got := logged.String(); strings.Count(got, "\n") != c.lines || strings.Count(got, `timeline="3s attempt (first) 200`) != c.lines {
+				t.Errorf("with %q, the log has %q", c.line, got)
+			}
+			if got := len(events.Of(transport.EventCall)); got != i+1 {
+				t.Errorf("with %q, the program's observer has heard of %d calls, want %d", c.line, got, i+1)
 			}
 		}
 	})
@@ -371,6 +400,7 @@ func TestReloadsBesideCallsFailNone(t *testing.T) {
 			fmt.Sprintf("rate: {limit: %d/s, per: %s}", 50_000+i, []string{"host", "tenant"}[i%2]), fmt.Sprint("concurrency: ", 1+i%3),
 			fmt.Sprintf("timeout: {total: %dmin, attempt: %[1]dmin}", 1+i%2), fmt.Sprintf("queue: {max_wait: %dmin}", 1+i%3),
 			fmt.Sprintf("retry: {max_attempts: %d}", 1+i%3), fmt.Sprint("hedge: ", i%2 == 0), fmt.Sprint("idempotency: ", i%2 == 0),
+			fmt.Sprintf("log_slow_calls: %dh", i%3),
 			fmt.Sprintf("pools: [{base_url: 'http://api.test', members: [{name: a}, {name: m%d}]}]", i%3),
 			fmt.Sprintf("llm: {models: [m%d], quotas: {'*': %d00M/min}, max_spend: %d, prices: {m0: &p {input: 1, output: 1}, m1: *p}}", i%2, 1+i%2, 1000+i),
 		)

@@ -27,6 +27,7 @@ import (
 	"github.com/steady/steady"
 	"github.com/steady/steady/internal/layer"
 	"github.com/steady/steady/llm"
+	"github.com/steady/steady/observe"
 	"github.com/steady/steady/transport"
 )
 
@@ -44,6 +45,9 @@ type Config struct {
 	Stack func(name string) steady.Config
 	// LLM is also asked about each stack that has an llm section. The Stack field of its answer is not used.
 	LLM func(name string) llm.Config
+	// SlowLog gets the calls that a stack's log_slow_calls picks out, as [observe.SlowConfig.Log] does. Nil means
+	// [observe.Slog] of the default logger.
+	SlowLog transport.Observer
 }
 
 // Transport is an [http.RoundTripper] that sends each request through the stack whose route it matches, or
@@ -74,6 +78,9 @@ func Load(file string, cfg Config) (*Transport, error) {
 	file, err := filepath.Abs(file) // the program may change its directory before a reload
 	if err != nil {
 		return nil, err
+	}
+	if cfg.SlowLog == nil {
+		cfg.SlowLog = observe.Slog(nil)
 	}
 	t := &Transport{file: file, cfg: cfg, base: transport.NewBase()}
 	t.current.Store(new(generation))
@@ -139,7 +146,7 @@ func (t *Transport) prepare(ps *problems, sections map[name]stackSection) (map[n
 }
 
 func (t *Transport) newStack(n name, section stackSection) *stack {
-	s := new(stack)
+	s := &stack{slowLog: t.cfg.SlowLog}
 	if t.cfg.Stack != nil {
 		s.given = t.cfg.Stack(string(n))
 	}

@@ -6,12 +6,14 @@ import (
 	"reflect"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/steady/steady"
 	"github.com/steady/steady/idem"
 	"github.com/steady/steady/internal/live"
 	"github.com/steady/steady/limiter"
 	"github.com/steady/steady/llm"
+	"github.com/steady/steady/observe"
 	"github.com/steady/steady/pool"
 	"github.com/steady/steady/retry"
 	"github.com/steady/steady/transport"
@@ -22,6 +24,7 @@ import (
 type stack struct {
 	given    steady.Config
 	givenLLM llm.Config
+	slowLog  transport.Observer
 	plan     atomic.Pointer[plan]
 
 	running *steady.Stack // nil until its first plan is applied
@@ -80,6 +83,9 @@ func (s *stack) apply(p *plan) error {
 		s.build(p)
 	}
 	was, now := old.section, p.section
+	if old.slowFrom != p.slowFrom {
+		s.parts.Slow.Set(s.slowCalls(p.slowFrom))
+	}
 	if isNew || differ(was.Timeout, now.Timeout) {
 		total, attempt := live.Timeouts(p.Timeout)
 		s.parts.Total.Set(total)
@@ -95,6 +101,14 @@ func (s *stack) apply(p *plan) error {
 		s.parts.Hedge.Set(live.IfSet(p.Hedge, retry.NewHedge))
 	}
 	return errors.Join(s.force(old.forced, p.forced), s.applyLimits(old, p, isNew))
+}
+
+// slowCalls returns the layer that logs the calls which take threshold or more, or nil if that is zero.
+func (s *stack) slowCalls(threshold time.Duration) transport.Middleware {
+	if threshold == 0 {
+		return nil
+	}
+	return observe.New(observe.NewSlowCalls(observe.SlowConfig{Threshold: threshold, Keep: 1, Log: s.slowLog}))
 }
 
 func (s *stack) force(was, now map[string]string) error {

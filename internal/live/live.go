@@ -13,7 +13,7 @@ import (
 // Parts take the places of the layers in a stack that a reload replaces whole.
 type Parts struct {
 	marker
-	Total, Idem, Retry, Hedge, Attempt Slot
+	Slow, Total, Idem, Retry, Hedge, Attempt Slot
 	// Gate is set by steady.New.
 	Gate *layer.Gate
 }

@@ -10,6 +10,7 @@ stacks:
       total: 30s
       attempt: 10s
       idle: 5s
+    log_slow_calls: 5s
     retry:
       max_attempts: 3
       min_backoff: 100ms
