@@ -82,6 +82,7 @@ func (s *shop) run(ctx context.Context, file string, out io.Writer) error {
 	began := time.Now()
 	grace, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
+	s.draining.Store(true)
 	if err := stacks.Drain(grace); err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"runtime"
@@ -54,6 +55,22 @@ func TestReloadsUnderLoadAndThenDrains(t *testing.T) {
 		}
 		if ledger := provider.Ledger(); len(ledger.Effects) != int(s.placed.Load()) || ledger.Duplicates != 0 || s.turnedAway.Load() != 60 {
 			t.Errorf("the provider has %d orders, and %d duplicates", len(ledger.Effects), ledger.Duplicates)
+		}
+	})
+}
+
+// A drain retries nothing, so a call in flight may end with a 429. That order has had no effect.
+func TestAnOrderThatIsThrottledDuringTheDrainIsTurnedAway(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, interrupt := context.WithTimeout(t.Context(), 500*time.Millisecond)
+		defer interrupt()
+		slowToRefuse := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			time.Sleep(time.Second)
+			w.WriteHeader(http.StatusTooManyRequests)
+		})
+		s := &shop{url: "http://shop.test", base: steadytest.InMemory(t, slowToRefuse), provider: newProvider()}
+		if err := s.run(ctx, "steady.yaml", io.Discard); err != nil || s.turnedAway.Load() != 60 {
+			t.Errorf("%d were turned away and %d failed: %v", s.turnedAway.Load(), s.failed.Load(), err)
 		}
 	})
 }

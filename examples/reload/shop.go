@@ -22,6 +22,7 @@ type shop struct {
 	provider *steadytest.Provider
 
 	workers                            sync.WaitGroup
+	draining                           atomic.Bool
 	orders, placed, turnedAway, failed atomic.Int64
 }
 
@@ -48,6 +49,9 @@ func (s *shop) placeOrder(client *http.Client) bool {
 		s.placed.Add(1)
 	case errors.Is(err, steady.ErrDraining) && !transport.OutcomeOf(resp, err).MayHaveRun:
 		s.turnedAway.Add(1) // it had no effect, so another replica can take it
+		return false
+	case err == nil && resp.StatusCode == http.StatusTooManyRequests && s.draining.Load():
+		s.turnedAway.Add(1) // likewise: it was in flight, and a drain retries nothing
 		return false
 	default:
 		s.failed.Add(1)
