@@ -28,6 +28,7 @@ type Call struct {
 	Paced bool
 
 	point   *point
+	outer   *relay // of the nearest point further out, or nil
 	claims  []Claim
 	holding []Claim // until the body ends
 	needs   []Need
@@ -44,7 +45,7 @@ type Call struct {
 
 func newCall(p *point, req *http.Request) *Call {
 	c := calls.Get().(*Call)
-	c.point, c.Req, c.bodyOpen = p, req, true
+	c.point, c.Req, c.outer, c.bodyOpen = p, req, relayOf(req), true
 	return c
 }
 
@@ -82,6 +83,9 @@ func (c *Call) await() (err error) {
 		return layer.Drained()
 	}
 	lock := c.point.layers[0]
+	if c.outer != nil && c.outer.refunded.Load() { // an earlier attempt was refused here, so this one must pay there too
+		return c.queue(lock)
+	}
 	s := lock.own.lock()
 	if c.needs, err = c.collect(c.needs); err != nil || len(c.needs) == 0 {
 		s.unlock()
@@ -135,6 +139,7 @@ func (c *Call) charge(now time.Time, queued bool) {
 	c.Sent, c.charged = now, true
 	for _, loan := range c.loans { // each call keeps its own needs, in case they are lent once more
 		lender := loan.lender
+		loan.refunded.Store(false)
 		lender.needs, _ = lender.collectOwn(lender.needs[:0])
 		lender.charged, c.needs = true, c.needs[min(len(c.needs), len(lender.needs)):]
 	}
@@ -157,8 +162,7 @@ func (c *Call) queue(lock *Layer) error {
 }
 
 func (c *Call) waitInLine(lock *Layer) (w *waiter, slept bool) {
-	outer := relayOf(c.Req)
-	for r := outer; r != nil; r = r.outer {
+	for r := c.outer; r != nil; r = r.outer {
 		join(lock, r.lock)
 	}
 	w = newWaiter(c)
@@ -168,7 +172,7 @@ func (c *Call) waitInLine(lock *Layer) (w *waiter, slept bool) {
 	defer lock.Unlock()
 	w.arrived = time.Now()
 	defer c.endLoans()
-	for r := outer; r != nil; r = r.outer {
+	for r := c.outer; r != nil && r.isUnspent(r != c.outer); r = r.outer {
 		r.lend(w)
 	}
 	if c.needs, w.err = c.collect(c.needs[:0]); w.err != nil {
@@ -193,6 +197,9 @@ func (c *Call) reserve(budget time.Duration) time.Duration {
 }
 
 func (c *Call) send() {
+	if c.outer != nil && !c.point.usesCandidates {
+		c.outer.passed.Add(1)
+	}
 	if c.point.relays {
 		c.sendRelayed()
 	} else {

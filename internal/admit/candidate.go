@@ -20,10 +20,11 @@ type Candidate struct {
 // Above puts l under the lock of next, if that is an admission point, so that l's constraints can use
 // candidates there. It returns l's own point, which sends through sender.
 func (l *Layer) Above(next, sender http.RoundTripper) http.RoundTripper {
-	own := l.Wrap(sender)
+	own := l.Wrap(sender).(*point)
+	own.usesCandidates = true
 	if beneath, ok := next.(*point); ok {
 		join(l, beneath.layers[0])
-		own.(*point).arrivalOrder = l.ArrivalOrder || beneath.arrivalOrder
+		own.arrivalOrder = l.ArrivalOrder || beneath.arrivalOrder
 	}
 	return own
 }

@@ -20,6 +20,8 @@ type point struct {
 	// relays says that something beneath may make an attempt wait again. reportsSends says that the base
 	// tells when an attempt reaches it.
 	relays, reportsSends bool
+	// usesCandidates says that each attempt goes on as a [Candidate] at another point.
+	usesCandidates bool
 }
 
 // Wrap returns a transport that sends through next when the layer allows. If next is an admission point,

@@ -23,8 +23,10 @@ type relay struct {
 	lock      *Layer
 	method    string
 	path      string
-	outer     *relay      // of a point further out
-	reached   atomic.Bool // the base
+	outer     *relay       // of a point further out
+	passed    atomic.Int32 // how many attempts the next point has let go
+	reached   atomic.Bool  // the base
+	refunded  atomic.Bool  // and not yet charged again
 
 	// The lock guards these.
 	lender   *Call // nil once its attempt has returned
@@ -55,7 +57,7 @@ func relayOf(req *http.Request) *relay {
 func (c *Call) sendRelayed() {
 	c.Req = layer.TrackWaits(c.Req)
 	ctx, lock := c.Req.Context(), c.point.layers[0]
-	r := &relay{Context: ctx, lock: lock, method: c.Req.Method, path: c.Req.URL.Path, lender: c, outer: relayOf(c.Req)}
+	r := &relay{Context: ctx, lock: lock, method: c.Req.Method, path: c.Req.URL.Path, lender: c, outer: c.outer}
 	a := &r.admission
 	a.At, a.Waited, a.Probe, a.Outer = time.Now(), c.Waited, c.Probe, callctx.AdmissionOf(ctx)
 	if deadline, ok := ctx.Deadline(); ok {
@@ -69,10 +71,17 @@ func (c *Call) sendRelayed() {
 	c.Paced, c.neverLeft = layer.IsPaced(c.Resp), c.point.reportsSends && !r.reached.Load()
 }
 
+// isUnspent reports whether the charges have yet to pay for any request. A retry or a hedge in the layer between
+// must not refund what an earlier attempt has used. hasPassed says that the asker has itself passed the next point.
+func (r *relay) isUnspent(hasPassed bool) bool {
+	passed := r.passed.Load()
+	return !r.reached.Load() && (r.refunded.Load() || passed == 0 || passed == 1 && hasPassed)
+}
+
 // lend refunds the lender's charges, and adds its claims to those that w waits for.
 func (r *relay) lend(w *waiter) {
 	c := r.lender
-	if c == nil || r.borrower != nil || r.reached.Load() {
+	if c == nil || r.borrower != nil {
 		return
 	}
 	r.borrower, w.call.loans = w, append(w.call.loans, r)
@@ -83,6 +92,7 @@ func (r *relay) lend(w *waiter) {
 		}
 	}
 	c.charged = false
+	r.refunded.Store(true)
 }
 
 // endLoans gives the borrowed claims back. If the attempt is being sent, they have been charged again.
