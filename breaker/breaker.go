@@ -77,9 +77,23 @@ func (b *Breaker) claim(call *admit.Call) (admit.Claim, error) {
 	if entry == nil {
 		return nil, b.refuseIfForced(key)
 	}
-	entry.Value.announce(call.Req)
+	if entry.Value.hasChanges.Load() {
+		announceHeld(entry, call.Req)
+	}
 	c := admit.NewClaim[claim](call)
 	c.call, c.entry, c.host = call, entry, entry.Value
 	call.Req = reqbody.Watch(call.Req)
 	return c, nil
+}
+
+// announceHeld releases entry if an observer panics, since there is then no claim to do so.
+func announceHeld(entry *keyed.Entry[*host], req *http.Request) {
+	panicked := true
+	defer func() {
+		if panicked {
+			entry.Release()
+		}
+	}()
+	entry.Value.announce(req)
+	panicked = false
 }

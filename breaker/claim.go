@@ -138,11 +138,14 @@ func (c *claim) Charge(now time.Time, _ float64, _ bool) {
 // Refund implements admit.Constraint.
 func (c *claim) Refund(now time.Time, _ float64) {
 	c.host.record(now, &c.observation)
-	c.call.Probe, c.probeOf, c.provesByHeaders, c.running = false, nil, false, false
+	c.call.Probe, c.probeOf, c.provesByHeaders, c.running, c.number = false, nil, false, false, 0
 }
 
 // Answered implements admit.Claim. A success on a healthy host is left to End, which has the lock anyway.
 func (c *claim) Answered() bool {
+	if c.number == 0 {
+		return false // it was refunded, which recorded its end
+	}
 	h := c.host
 	c.verdict = h.breaker.policy.judge(c.call)
 	stream := layer.StreamOf(c.call.Resp)

@@ -112,7 +112,7 @@ func (w *waiter) refresh(now time.Time) bool {
 		return true
 	}
 	w.call.needs, w.spare = needs, old
-	if slices.EqualFunc(needs, old, func(a, b Need) bool { return a.Queue == b.Queue }) {
+	if slices.EqualFunc(needs, old, func(a, b Need) bool { return a.Queue == b.Queue && a.Urgent == b.Urgent }) {
 		for i := range needs {
 			needs[i].offset = old[i].offset
 		}
