@@ -105,7 +105,7 @@ func (w *waiter) patienceLeft(now time.Time, ahead []float64) (patience time.Dur
 			left += fetchGrace
 			n.Queue.waitList.inGrace = true
 		}
-		if left = min(max(0, left), useful); f.Certain > left {
+		if left = min(max(0, left), useful); f.Certain > useful || f.Certain-w.overlap(n, now) > left {
 			return 0, &lateError{need: i}
 		}
 		if n.Queue == w.class.home {
@@ -113,6 +113,17 @@ func (w *waiter) patienceLeft(now time.Time, ahead []float64) (patience time.Dur
 		}
 	}
 	return patience, nil
+}
+
+// overlap is how much of a certain wait for n does not count towards its layer's MaxWait, because another layer
+// is what holds the class. A backlog for slots grows past a rate's burst without any call exceeding the rate, so
+// the rate is credited with the time in which the backlog has gathered.
+func (w *waiter) overlap(n *Need, now time.Time) time.Duration {
+	if w.hasAllowance || n.Queue.Layer == w.class.home.Layer {
+		return 0
+	}
+	oldest := cmp.Or(w.flow.firsts.oldest, &w.entry)
+	return max(now.Sub(oldest.arrived), now.Sub(w.class.order.first().arrived))
 }
 
 // judgeArrival refuses a newcomer that has no chance, or no room. Where it is the backlog that leaves it no
