@@ -149,7 +149,7 @@ func (c *claim) Answered() bool {
 	h := c.host
 	c.verdict = h.breaker.policy.judge(c.call)
 	stream := layer.StreamOf(c.call.Resp)
-	if c.verdict != sick && stream == nil && !c.running && !h.troubled.Load() {
+	if c.verdict != failure && stream == nil && !c.running && !h.troubled.Load() {
 		return false
 	}
 	c.describe()
@@ -158,7 +158,7 @@ func (c *claim) Answered() bool {
 	}
 	o, req := c.observation, c.call.Req
 	c.verdict, c.running = noEvidence, false
-	if stream != nil && o.verdict == well && !c.provesByHeaders {
+	if stream != nil && o.verdict == success && !c.provesByHeaders {
 		h.reportAtEnd(stream, req, o)
 	} else {
 		h.report(req, &o)
@@ -172,7 +172,7 @@ func (c *claim) End() {
 	switch {
 	case c.running: // a layer beneath has panicked
 		h.record(time.Now(), &c.observation)
-	case c.verdict == well:
+	case c.verdict == success:
 		h.whole.succeeded = max(h.whole.succeeded, c.number)
 	}
 	if c.counted {

@@ -33,7 +33,7 @@ func (h *host) report(req *http.Request, o *observation) {
 // reportAtEnd judges a stream by its end, since its status is 200 even if it then breaks off.
 func (h *host) reportAtEnd(stream *layer.Stream, req *http.Request, o observation) {
 	stream.OnEnd(func(failed bool) {
-		o.verdict, o.cut = sickIf(failed), failed
+		o.verdict, o.cut = failureIf(failed), failed
 		h.report(req, &o)
 	})
 }
@@ -52,9 +52,9 @@ func (h *host) record(now time.Time, o *observation) {
 		h.recordProbe(now, c, o)
 	case h.rule != nil:
 		h.recordByFixedRule(now, o)
-	case o.verdict == well:
+	case o.verdict == success:
 		h.recordSuccess(now, o)
-	case o.verdict == sick:
+	case o.verdict == failure:
 		h.recordFailure(now, o)
 	}
 }
@@ -63,12 +63,12 @@ func (h *host) record(now time.Time, o *observation) {
 func (h *host) recordProbe(now time.Time, c *circuit, o *observation) {
 	c.endProbe(o.number)
 	switch {
-	case o.verdict == sick:
+	case o.verdict == failure:
 		c.group.fail(now, o)
 		c.failedProbes++
 		c.rest(now)
 		h.note(c)
-	case o.verdict == well, o.verdict == throttled && c.lenient:
+	case o.verdict == success, o.verdict == throttled && c.lenient:
 		if c.passed++; c.passed >= c.Probes {
 			h.close(now, c.group)
 			h.recordSuccess(now, o)
@@ -79,9 +79,9 @@ func (h *host) recordProbe(now time.Time, c *circuit, o *observation) {
 func (h *host) recordByFixedRule(now time.Time, o *observation) {
 	switch {
 	case h.whole.circuit != nil, o.number <= h.closedAfter:
-	case o.verdict == well:
+	case o.verdict == success:
 		h.rule.succeed()
-	case o.verdict == sick:
+	case o.verdict == failure:
 		h.beTroubled()
 		if h.whole.fail(now, o); h.rule.fail(&h.breaker.policy.Config, o.number) {
 			h.open(now, &h.whole)

@@ -17,20 +17,20 @@ type verdict int
 const (
 	noEvidence verdict = iota
 	throttled          // the server is up, which says nothing of whether calls succeed
-	well
-	sick
+	success
+	failure
 )
 
 func (c *Config) judge(call *admit.Call) verdict {
 	switch resp, err := call.Resp, call.Err; {
-	case err != nil && (call.Starved() || isOurDoing(call.Req, err)):
+	case err != nil && (call.TimedOutInQueue() || isOurDoing(call.Req, err)):
 		return noEvidence
 	case c.IsFailure != nil:
-		return sickIf(c.IsFailure(resp, err))
+		return failureIf(c.IsFailure(resp, err))
 	case err != nil && attempt.IsPermanent(err):
 		return noEvidence
 	case err != nil:
-		return sick
+		return failure
 	}
 	switch v := signal.Read(call.Resp); {
 	case v.IsRefusal():
@@ -38,15 +38,15 @@ func (c *Config) judge(call *admit.Call) verdict {
 	case call.Paced, v.Kind == signal.Declined:
 		return noEvidence
 	default:
-		return sickIf(v.IsFailure())
+		return failureIf(v.IsFailure())
 	}
 }
 
-func sickIf(failed bool) verdict {
+func failureIf(failed bool) verdict {
 	if failed {
-		return sick
+		return failure
 	}
-	return well
+	return success
 }
 
 // isOurDoing reports whether an attempt ended in err for a reason on this side of the connection.

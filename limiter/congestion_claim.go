@@ -82,7 +82,7 @@ func isTimeout(call *admit.Call) bool {
 		return call.Resp != nil && call.Resp.StatusCode == http.StatusGatewayTimeout
 	}
 	var cause net.Error
-	return (layer.TimedOut(call.Req.Context()) || errors.As(call.Err, &cause) && cause.Timeout()) && !call.Starved()
+	return (layer.TimedOut(call.Req.Context()) || errors.As(call.Err, &cause) && cause.Timeout()) && !call.TimedOutInQueue()
 }
 
 func (t *timedCall) record(timedOut bool) (events []transport.Event) {

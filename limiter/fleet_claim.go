@@ -131,9 +131,9 @@ func (c *fleetClaim) Forecast(now time.Time, ahead, cost float64) admit.Forecast
 }
 
 // Fetch returns nil after most failures too: the next Wait finds the outage, and follows the policy.
-func (c *fleetClaim) Fetch(patience time.Duration) error {
+func (c *fleetClaim) Fetch(maxWait time.Duration) error {
 	b, asked := &c.entry.Value, time.Now()
-	claim := c.storeClaim(asked, patience)
+	claim := c.storeClaim(asked, maxWait)
 	grant, err := c.fleet.take(c.req, c.caller, claim)
 	if errors.Is(err, ErrBadRecord) {
 		return &transport.Refusal{Layer: rateLayer, Key: b.queue.Key, Err: err}
@@ -150,14 +150,14 @@ func (c *fleetClaim) Fetch(patience time.Duration) error {
 }
 
 // storeClaim has no cost if the units are in stock, and the call only has to learn whether it is paused.
-func (c *fleetClaim) storeClaim(now time.Time, patience time.Duration) Claim {
+func (c *fleetClaim) storeClaim(now time.Time, maxWait time.Duration) Claim {
 	c.fleet.layer.Lock()
 	defer c.fleet.layer.Unlock()
 	b := &c.entry.Value
 	if !b.stock.serves(c.arrived) {
 		b.stock.units = 0
 	}
-	claim := Claim{Key: b.queue.Key, Rate: b.tokens.Rate(), Burst: b.tokens.Burst(), MaxWait: patience}
+	claim := Claim{Key: b.queue.Key, Rate: b.tokens.Rate(), Burst: b.tokens.Burst(), MaxWait: maxWait}
 	if claim.Cost = min(b.stock.lacks(c.cost), claim.Burst); claim.Cost > 0 {
 		claim.Extra = min(b.stock.extra(now, claim.Rate, c.cost, max(0, b.queue.Cost()-c.cost)), claim.Burst)
 	}

@@ -49,7 +49,7 @@ func (v *visit) judge(entry *admit.Call) result {
 	if err != nil {
 		callerLeft := v.Err() != nil && !layer.TimedOut(v)
 		r := result{isLocal: transport.OutcomeOf(nil, err).Attempts == 0}
-		if !r.isLocal && !callerLeft && !entry.Starved() && !attempt.IsMalformed(err) && !reqbody.Broken(entry.Req.Body) {
+		if !r.isLocal && !callerLeft && !entry.TimedOutInQueue() && !attempt.IsMalformed(err) && !reqbody.Broken(entry.Req.Body) {
 			r.verdict = failed
 		}
 		return r

@@ -276,7 +276,7 @@ func (v *visit) Wait(now time.Time, _ float64, queued bool) (time.Duration, erro
 // Charge implements admit.Constraint.
 func (v *visit) Charge(now time.Time, _ float64, _ bool) { v.commit(now) }
 
-// Refund implements admit.Constraint. It is never called, since the pool's point lends no claims.
+// Refund implements admit.Constraint. It is never called, since no other point takes over the pool's claims.
 func (*visit) Refund(time.Time, float64) {}
 
 // Forecast implements admit.Constraint.

@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// Budget holds extra requests to a share of the calls to each host and scope, so that a sick server
-// gets little more load than a well one.
+// Budget holds extra requests to a share of the calls to each host and scope, so that a failing server
+// gets little more load than a healthy one.
 type Budget struct {
 	// Disabled allows any number.
 	Disabled bool

@@ -79,8 +79,8 @@ const (
 // Remote is a Constraint that gets its units from another process.
 type Remote interface {
 	// Fetch runs outside the lock, on the call's own goroutine, once nothing else blocks the call. A queue has
-	// one Fetch running at most. The call can spare patience for a wait. An error ends it unsent.
-	Fetch(patience time.Duration) error
+	// one Fetch running at most. The call can wait for at most maxWait. An error ends it unsent.
+	Fetch(maxWait time.Duration) error
 }
 
 // Forecast is what a Constraint can tell of a wait.

@@ -28,7 +28,7 @@ type shelf struct {
 	units    float64
 	perUnit  time.Duration // the certain wait for each unit ahead
 	forecast Forecast
-	fetch    func(patience time.Duration) error
+	fetch    func(maxWait time.Duration) error
 	asked    int
 }
 
@@ -66,7 +66,7 @@ func (s *shelf) Wait(_ time.Time, cost float64, _ bool) (time.Duration, error) {
 }
 func (s *shelf) Charge(_ time.Time, cost float64, _ bool) { s.units -= cost }
 func (s *shelf) Refund(_ time.Time, cost float64)         { s.units += cost }
-func (s *shelf) Fetch(patience time.Duration) error       { return s.fetch(patience) }
+func (s *shelf) Fetch(maxWait time.Duration) error        { return s.fetch(maxWait) }
 
 func (s *shelf) Forecast(_ time.Time, ahead, cost float64) Forecast {
 	f := s.forecast
@@ -409,9 +409,9 @@ func TestOneFetchServesCallsThatWillNotWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, fetches := newShelf("A"), 0
 		s.MaxWait, s.forecast.Unknown = transport.NoWait, true
-		s.fetch = func(patience time.Duration) error {
-			if fetches++; patience != 0 {
-				t.Errorf("offered to wait %v", patience)
+		s.fetch = func(maxWait time.Duration) error {
+			if fetches++; maxWait != 0 {
+				t.Errorf("offered to wait %v", maxWait)
 			}
 			time.Sleep(time.Millisecond)
 			s.change(func() { s.units, s.forecast = 3, Forecast{Certain: time.Second} })

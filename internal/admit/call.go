@@ -32,9 +32,10 @@ type Call struct {
 	claims  []Claim
 	holding []Claim // until the body ends
 	needs   []Need
-	loans   []*relay // whose claims this attempt is also waiting for
 	charged bool
 	key     durationKey
+
+	takenOver []*relay // the outer points whose claims this attempt is also waiting for
 
 	bodyOpen  bool // the request's body is still this layer's to close
 	neverLeft bool // a layer beneath kept the attempt from the base
@@ -49,9 +50,9 @@ func newCall(p *point, req *http.Request) *Call {
 	return c
 }
 
-// Starved reports whether the attempt ran out of time after it had been held for longer than the server
+// TimedOutInQueue reports whether the attempt ran out of time after it had been held for longer than the server
 // was given, so that the server is not to blame.
-func (c *Call) Starved() bool {
+func (c *Call) TimedOutInQueue() bool {
 	return c.Err != nil && (c.neverLeft || c.Waited > 0 && c.Waited >= time.Since(c.Sent)) && layer.TimedOut(c.Req.Context())
 }
 
@@ -100,8 +101,8 @@ func (c *Call) await() (err error) {
 }
 
 func (c *Call) collect(dst []Need) (needs []Need, err error) {
-	for _, loan := range c.loans {
-		if dst, err = loan.lender.collectOwn(dst); err != nil {
+	for _, r := range c.takenOver {
+		if dst, err = r.call.collectOwn(dst); err != nil {
 			return dst, err
 		}
 	}
@@ -137,19 +138,19 @@ func (c *Call) charge(now time.Time, queued bool) {
 		c.needs[i].Constraint.Charge(now, c.needs[i].Cost, queued)
 	}
 	c.Sent, c.charged = now, true
-	for _, loan := range c.loans { // each call keeps its own needs, in case they are lent once more
-		lender := loan.lender
-		loan.refunded.Store(false)
-		lender.needs, _ = lender.collectOwn(lender.needs[:0])
-		lender.charged, c.needs = true, c.needs[min(len(c.needs), len(lender.needs)):]
+	for _, r := range c.takenOver { // each call keeps its own needs, in case a third point takes them over
+		outer := r.call
+		r.refunded.Store(false)
+		outer.needs, _ = outer.collectOwn(outer.needs[:0])
+		outer.charged, c.needs = true, c.needs[min(len(c.needs), len(outer.needs)):]
 	}
 }
 
 func (c *Call) queue(lock *Layer) error {
 	c.Req = layer.TrackWaits(c.Req)
-	w, slept := c.waitInLine(lock)
+	w, slept := c.waitForRoom(lock)
 	now := time.Now()
-	w.account.report(w.last, w.arrived, now)
+	w.breakdown.report(w.last, w.arrived, now)
 	if waited := now.Sub(w.arrived); slept && waited > 0 {
 		c.Waited = waited
 		layer.Waited(c.Req.Context(), waited)
@@ -161,7 +162,7 @@ func (c *Call) queue(lock *Layer) error {
 	return w.err
 }
 
-func (c *Call) waitInLine(lock *Layer) (w *waiter, slept bool) {
+func (c *Call) waitForRoom(lock *Layer) (w *waiter, slept bool) {
 	for r := c.outer; r != nil; r = r.outer {
 		join(lock, r.lock)
 	}
@@ -171,9 +172,9 @@ func (c *Call) waitInLine(lock *Layer) (w *waiter, slept bool) {
 	lock.Lock()
 	defer lock.Unlock()
 	w.arrived = time.Now()
-	defer c.endLoans()
+	defer c.releaseOuter()
 	for r := c.outer; r != nil && r.isUnspent(r != c.outer); r = r.outer {
-		r.lend(w)
+		r.handOver(w)
 	}
 	if c.needs, w.err = c.collect(c.needs[:0]); w.err != nil {
 		return w, false
@@ -182,7 +183,7 @@ func (c *Call) waitInLine(lock *Layer) (w *waiter, slept bool) {
 }
 
 func (c *Call) inArrivalOrder() bool {
-	return c.point.arrivalOrder || slices.ContainsFunc(c.loans, func(r *relay) bool { return r.lender.point.arrivalOrder })
+	return c.point.arrivalOrder || slices.ContainsFunc(c.takenOver, func(r *relay) bool { return r.call.point.arrivalOrder })
 }
 
 // reserve is the time that a call with this much in all needs for its answer. It needs the lock.

@@ -20,8 +20,8 @@ type class struct {
 	parkedAt time.Time
 	spent    []time.Duration // for each constraint, the time parked in its layer before parkedAt
 
-	moves        int // since one of its waiters was sent
-	insistsUntil time.Time
+	moves           int // since one of its waiters was sent
+	keepsPlaceUntil time.Time
 }
 
 // classID is a hash of a class's queues, wide enough for no two to collide.
@@ -71,7 +71,7 @@ func (c *class) remove(w *waiter, why exit, now time.Time) {
 	wasFirst := c.order.first() == &w.entry
 	if why == served {
 		home.waitList.parked.served(c)
-		c.moves, c.insistsUntil = 0, time.Time{}
+		c.moves, c.keepsPlaceUntil = 0, time.Time{}
 	}
 	c.order.remove(&w.entry, why, now)
 	home.waitList.length--
@@ -144,8 +144,8 @@ func (c *class) unpark(now time.Time) {
 func (c *class) moveTo(q *Queue, now time.Time) {
 	c.unpark(now)
 	c.park(q, now)
-	if c.moves++; !c.insistsUntil.IsZero() {
-		c.moves, c.insistsUntil = 1, time.Time{}
+	if c.moves++; !c.keepsPlaceUntil.IsZero() {
+		c.moves, c.keepsPlaceUntil = 1, time.Time{}
 	}
 	q.Wake()
 }
@@ -163,19 +163,20 @@ func (c *class) timeIn(i int, now time.Time) time.Duration {
 func (c *class) waitsInPlace(blocker *Queue, wait time.Duration, now time.Time) bool {
 	const many = 16
 	if parked := c.home.waitList.parked.len(); blocker.Len() == 0 {
-		// Every class here would follow it, and that would be repeated each time the bottleneck changed sides.
-		c.insistsUntil = time.Time{}
+		// If many classes are parked here and all need the blocker, each would move there in turn, and all
+		// would move back when this constraint next became the tighter one. Staying saves that work.
+		c.keepsPlaceUntil = time.Time{}
 		return parked > many && c.home.waitList.needed[blocker] == parked
 	}
-	// It has been first in both queues, and each time others had taken the rest of what it needs. That can go
-	// on for ever, so it now holds up this queue for one turn of the other, if that comes soon.
+	// A class that has moved twice was first in both queues, and each time found the other constraint taken.
+	// That could starve it, so it now holds up this queue until the other has room, if that will be soon.
 	if c.moves < 2 {
 		return false
 	}
-	if c.insistsUntil.IsZero() {
-		c.insistsUntil = now.Add(min(c.order.first().patience, layer.DefaultMaxWait) / 10)
+	if c.keepsPlaceUntil.IsZero() {
+		c.keepsPlaceUntil = now.Add(min(c.order.first().maxWait, layer.DefaultMaxWait) / 10)
 	}
-	left := c.insistsUntil.Sub(now)
+	left := c.keepsPlaceUntil.Sub(now)
 	return left > 0 && (wait == UntilWoken || wait <= left)
 }
 
@@ -193,7 +194,7 @@ func (c *class) review(now time.Time) {
 			for e != nil {
 				w := e.waiter
 				e = e.next
-				if _, late := w.patienceLeft(now, ahead); late != nil {
+				if _, late := w.remainingWait(now, ahead); late != nil {
 					w.dismiss(late, now)
 				} else if !f.overload.isLasting(now) {
 					addCosts(ahead, w.costs, 1)

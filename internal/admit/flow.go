@@ -55,8 +55,8 @@ func (f *flow) pick(now time.Time) *entry {
 	}
 }
 
-// isFresh reports whether e has used at most a tenth of its patience.
-func (e *entry) isFresh(now time.Time) bool { return now.Sub(e.arrived) <= e.patience/10 }
+// isFresh reports whether e has used at most a tenth of its longest wait.
+func (e *entry) isFresh(now time.Time) bool { return now.Sub(e.arrived) <= e.maxWait/10 }
 
 // overload decides whether a flow has more calls than can ever be served. Some must lose then, and serving
 // the newest first at least keeps the winners from waiting.
@@ -85,7 +85,7 @@ func (o *overload) arrived(e *entry, length int) {
 	}
 	const deviations = 3 // of a Poisson count the size of the queue
 	if o.excess++; o.excess > deviations*math.Sqrt(float64(length)) {
-		o.begin(e.arrived, min(e.patience, o.term))
+		o.begin(e.arrived, min(e.maxWait, o.term))
 	}
 }
 

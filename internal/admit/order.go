@@ -17,7 +17,7 @@ type entry struct {
 	costs    []float64 // one for each constraint of its class
 	arrival  uint64    // its place among all arrivals
 	arrived  time.Time
-	patience time.Duration // how long it could wait when it arrived
+	maxWait  time.Duration // how long it could wait when it arrived
 
 	waiter     *waiter
 	flow       *flow
@@ -36,13 +36,13 @@ type order struct {
 type level struct {
 	priority int
 	flows    map[string]*flow
-	turns    fairQueue[*flow]
+	fair     fairQueue[*flow]
 	costs    []float64
 	weight   float64 // of all its flows
 	longest  *flow   // of those that were lately added to or served
 }
 
-func (o *order) first() *entry { return o.levels[0].turns.first().head }
+func (o *order) first() *entry { return o.levels[0].fair.first().head }
 
 func (o *order) find(priority int) (int, bool) {
 	return slices.BinarySearchFunc(o.levels, priority, func(l *level, p int) int { return cmp.Compare(p, l.priority) })
@@ -62,7 +62,7 @@ func (o *order) add(e *entry) {
 		f = &flow{level: l, tenant: tenant, weight: e.weight, costs: make([]float64, len(e.costs))}
 		l.flows[tenant] = f
 		l.weight += f.weight
-		l.turns.add(f, 0, 0, e.arrival)
+		l.fair.add(f, 0, 0, e.arrival)
 	}
 	f.add(e)
 	addCosts(l.costs, e.costs, 1)
@@ -86,7 +86,7 @@ func (o *order) remove(e *entry, why exit, now time.Time) {
 	f, l := e.flow, e.flow.level
 	switch {
 	case why == served:
-		l.turns.served(f)
+		l.fair.served(f)
 		f.overload.served()
 		l.noteLength(f)
 	case why == expired && !o.byArrival && e == f.firsts.oldest:
@@ -101,7 +101,7 @@ func (o *order) remove(e *entry, why exit, now time.Time) {
 		}
 		return
 	}
-	l.turns.remove(f)
+	l.fair.remove(f)
 	l.weight = max(0, l.weight-f.weight)
 	delete(l.flows, f.tenant)
 	if len(l.flows) == 0 {
@@ -114,7 +114,7 @@ func (o *order) remove(e *entry, why exit, now time.Time) {
 // calls would take every unit that a large one was waiting for.
 func (l *level) choose(f *flow, now time.Time) {
 	f.head = f.pick(now)
-	l.turns.update(f, 0, f.head.work/f.weight, f.head.arrival)
+	l.fair.update(f, 0, f.head.work/f.weight, f.head.arrival)
 }
 
 func (l *level) noteLength(f *flow) {
@@ -144,7 +144,7 @@ func (o *order) ahead(e *entry, i int) (higher, own float64) {
 // waiters of the lowest priority.
 func (o *order) surplus() *entry {
 	l := o.levels[len(o.levels)-1]
-	l.noteLength(l.turns.first())
+	l.noteLength(l.fair.first())
 	return cmp.Or(l.longest.firsts.newest, l.longest.retries.newest)
 }
 
@@ -152,7 +152,7 @@ func (o *order) surplus() *entry {
 func (o *order) flows() iter.Seq[*flow] {
 	var all []*flow // a copy, since the caller removes waiters
 	for _, l := range o.levels {
-		all = append(all, l.turns.heap...)
+		all = append(all, l.fair.heap...)
 	}
 	return slices.Values(all)
 }

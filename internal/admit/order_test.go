@@ -22,7 +22,7 @@ type fixture struct {
 	names map[*entry]string
 }
 
-const patience = 10 * time.Second
+const maxWait = 10 * time.Second
 
 func newFixture(byArrival bool) *fixture {
 	return &fixture{order: order{byArrival: byArrival}, now: time.Unix(1, 0), names: map[*entry]string{}}
@@ -31,7 +31,7 @@ func newFixture(byArrival bool) *fixture {
 func (f *fixture) arrive(c call) *entry {
 	e := &entry{
 		priority: c.priority, retry: c.retry, tenant: c.tenant, weight: cmp.Or(c.weight, 1), work: cmp.Or(c.cost, 1),
-		costs: []float64{cmp.Or(c.cost, 1)}, arrival: arrivals.Add(1), arrived: f.now, patience: patience,
+		costs: []float64{cmp.Or(c.cost, 1)}, arrival: arrivals.Add(1), arrived: f.now, maxWait: maxWait,
 	}
 	f.names[e] = c.name
 	f.add(e)
@@ -103,7 +103,7 @@ func overloaded(byArrival bool) *fixture {
 	for _, name := range []string{"a", "b", "c"} {
 		f.arrive(call{name: name})
 	}
-	f.now = f.now.Add(patience)
+	f.now = f.now.Add(maxWait)
 	f.remove(oldest, expired, f.now)
 	return f
 }
@@ -135,7 +135,7 @@ func TestAHastyCallThatExpiresDoesNotReverseTheOrder(t *testing.T) {
 func TestArrivalOrderReturnsUnlessArrivalsOutrunSends(t *testing.T) {
 	for arrivals, wantLasting := range map[int]bool{1: false, 2: true} {
 		f := overloaded(false)
-		f.now = f.now.Add(patience / 2)
+		f.now = f.now.Add(maxWait / 2)
 		for range 30 {
 			for range arrivals {
 				f.arrive(call{name: "n"})

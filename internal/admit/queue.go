@@ -119,7 +119,7 @@ func (q *Queue) serve(now time.Time) {
 		if w.refresh(now) {
 			continue
 		}
-		if err := w.pastSending(now); err != nil {
+		if err := w.checkSendable(now); err != nil {
 			w.dismiss(err, now)
 			continue
 		}
@@ -135,9 +135,9 @@ func (q *Queue) serve(now time.Time) {
 			q.sleep(blocker, wait, UntilWoken, w) // it is judged on arrival, with those ahead of it in view
 			return
 		default:
-			patience, late := w.patienceLeft(now, nil)
-			if late == nil && patience > 0 {
-				q.sleep(blocker, wait, patience, w)
+			remaining, late := w.remainingWait(now, nil)
+			if late == nil && remaining > 0 {
+				q.sleep(blocker, wait, remaining, w)
 				return
 			}
 			w.expire(late, now)
@@ -146,20 +146,20 @@ func (q *Queue) serve(now time.Time) {
 }
 
 // sleep arranges for the queue to be served again when the blocker may have room.
-func (q *Queue) sleep(blocker *Need, wait, patience time.Duration, first *waiter) {
+func (q *Queue) sleep(blocker *Need, wait, remaining time.Duration, first *waiter) {
 	if other := blocker.Queue; other != q {
 		if !slices.Contains(other.waitList.watchers, q) {
 			other.waitList.watchers = append(other.waitList.watchers, q)
 		}
-		if c := first.class; !c.insistsUntil.IsZero() {
-			patience = min(patience, time.Until(c.insistsUntil))
+		if c := first.class; !c.keepsPlaceUntil.IsZero() {
+			remaining = min(remaining, time.Until(c.keepsPlaceUntil))
 		}
 	}
 	if wait == MustFetch {
 		wait = UntilWoken
 		first.mustFetch(*blocker)
 	}
-	switch l, d := q.waitList, min(wait, patience); {
+	switch l, d := q.waitList, min(wait, remaining); {
 	case d == UntilWoken:
 	case l.timer == nil:
 		l.timer = time.AfterFunc(d, func() {

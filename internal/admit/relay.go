@@ -15,8 +15,8 @@ import (
 // that is not steady's, or at a second point beyond one.
 //
 // The first point cannot leave its charges to the second, because the layer between may never call it. So if
-// the second has to hold the attempt, it borrows the first one's claims: they are refunded, and charged again
-// together with its own.
+// the second has to hold the attempt, it takes over the first one's claims: they are refunded, and charged
+// again together with its own.
 type relay struct {
 	context.Context
 	admission callctx.Admission
@@ -29,8 +29,8 @@ type relay struct {
 	refunded  atomic.Bool  // and not yet charged again
 
 	// The lock guards these.
-	lender   *Call // nil once its attempt has returned
-	borrower *waiter
+	call   *Call   // nil once its attempt has returned
+	waiter *waiter // that has taken over its claims
 }
 
 type relayKey struct{}
@@ -57,7 +57,7 @@ func relayOf(req *http.Request) *relay {
 func (c *Call) sendRelayed() {
 	c.Req = layer.TrackWaits(c.Req)
 	ctx, lock := c.Req.Context(), c.point.layers[0]
-	r := &relay{Context: ctx, lock: lock, method: c.Req.Method, path: c.Req.URL.Path, lender: c, outer: c.outer}
+	r := &relay{Context: ctx, lock: lock, method: c.Req.Method, path: c.Req.URL.Path, call: c, outer: c.outer}
 	a := &r.admission
 	a.At, a.Waited, a.Probe, a.Outer = time.Now(), c.Waited, c.Probe, callctx.AdmissionOf(ctx)
 	if deadline, ok := ctx.Deadline(); ok {
@@ -78,13 +78,13 @@ func (r *relay) isUnspent(hasPassed bool) bool {
 	return !r.reached.Load() && (r.refunded.Load() || passed == 0 || passed == 1 && hasPassed)
 }
 
-// lend refunds the lender's charges, and adds its claims to those that w waits for.
-func (r *relay) lend(w *waiter) {
-	c := r.lender
-	if c == nil || r.borrower != nil {
+// handOver refunds the outer point's charges, and adds its claims to those that w waits for.
+func (r *relay) handOver(w *waiter) {
+	c := r.call
+	if c == nil || r.waiter != nil {
 		return
 	}
-	r.borrower, w.call.loans = w, append(w.call.loans, r)
+	r.waiter, w.call.takenOver = w, append(w.call.takenOver, r)
 	for _, n := range c.needs {
 		if c.charged {
 			n.Constraint.Refund(w.arrived, n.Cost)
@@ -95,24 +95,24 @@ func (r *relay) lend(w *waiter) {
 	r.refunded.Store(true)
 }
 
-// endLoans gives the borrowed claims back. If the attempt is being sent, they have been charged again.
-func (c *Call) endLoans() {
-	for _, r := range c.loans {
-		r.borrower = nil
+// releaseOuter gives the outer points their claims back. If the attempt is being sent, they have been charged again.
+func (c *Call) releaseOuter() {
+	for _, r := range c.takenOver {
+		r.waiter = nil
 	}
-	c.loans = nil
+	c.takenOver = nil
 }
 
-// end takes the claims from a borrower that is still waiting, since the layer between has not waited for it.
+// end takes the claims back from a waiter that still has them, since the layer between has not waited for it.
 func (r *relay) end() {
 	r.admission.Ended.Store(true)
 	r.lock.Lock()
 	defer r.lock.Unlock()
-	if w := r.borrower; w != nil {
-		w.call.loans = slices.DeleteFunc(w.call.loans, func(loan *relay) bool { return loan == r })
+	if w := r.waiter; w != nil {
+		w.call.takenOver = slices.DeleteFunc(w.call.takenOver, func(other *relay) bool { return other == r })
 		if w.class != nil {
 			w.refresh(time.Now())
 		}
 	}
-	r.lender, r.borrower = nil, nil
+	r.call, r.waiter = nil, nil
 }

@@ -29,10 +29,10 @@ func (q *Queue) NotePause(now time.Time, d time.Duration) {
 	}
 }
 
-// waitAccount divides one waiter's time among the things that held it up. A waiter is not told when its class
-// moves from queue to queue, so the account reads the class's clocks as it joins and leaves. It is nil
+// waitBreakdown divides one waiter's time among the things that held it up. A waiter is not told when its class
+// moves from queue to queue, so the breakdown reads the class's clocks as it joins and leaves. It is nil
 // unless the call has a timeline.
-type waitAccount struct {
+type waitBreakdown struct {
 	call   *timeline.Call
 	joined []clocks // for each of the class's queues
 	pause  waitShare
@@ -46,14 +46,14 @@ type waitShare struct {
 	spent time.Duration
 }
 
-func newWaitAccount(c *Call) *waitAccount {
+func newWaitBreakdown(c *Call) *waitBreakdown {
 	if call := timeline.CallOf(c.Req.Context()); call != nil {
-		return &waitAccount{call: call}
+		return &waitBreakdown{call: call}
 	}
 	return nil
 }
 
-func (a *waitAccount) join(c *class, now time.Time) {
+func (a *waitBreakdown) join(c *class, now time.Time) {
 	if a == nil {
 		return
 	}
@@ -63,7 +63,7 @@ func (a *waitAccount) join(c *class, now time.Time) {
 	}
 }
 
-func (a *waitAccount) leave(c *class, now time.Time) {
+func (a *waitBreakdown) leave(c *class, now time.Time) {
 	if a == nil {
 		return
 	}
@@ -82,7 +82,7 @@ func (a *waitAccount) leave(c *class, now time.Time) {
 }
 
 // shareOf returns the share of q's layer.
-func (a *waitAccount) shareOf(q *Queue) *waitShare {
+func (a *waitBreakdown) shareOf(q *Queue) *waitShare {
 	i := slices.IndexFunc(a.layers, func(s waitShare) bool { return s.queue.Layer == q.Layer })
 	if i < 0 {
 		i, a.layers = len(a.layers), append(a.layers, waitShare{queue: q})
@@ -92,7 +92,7 @@ func (a *waitAccount) shareOf(q *Queue) *waitShare {
 
 // report adds the wait to the timeline: any pause, then each layer's time, and last that of the queue in which
 // the wait ended. The waiter may have gone back and forth between them, so the order is only the usual one.
-func (a *waitAccount) report(last *Queue, start, end time.Time) {
+func (a *waitBreakdown) report(last *Queue, start, end time.Time) {
 	if a == nil || last == nil {
 		return
 	}

@@ -14,22 +14,22 @@ func (w *waiter) wait(lock *Layer, now time.Time) (slept bool) {
 	}()
 	w.enter(now)
 	for !w.done {
-		// Its turn may come at the very moment that its patience ends, so the queue is served first.
+		// Its turn may come at the very moment that its longest wait ends, so the queue is served first.
 		lock.own.current().serve(now)
 		if w.isNew && !w.done {
 			w.judgeArrival(now)
 			w.isNew = false
 		}
-		patience := w.check(now)
+		remaining := w.check(now)
 		switch {
 		case w.done:
 		case w.fetching:
 			w.runFetch(lock, now)
 		default:
 			if slept = true; timer == nil {
-				timer = time.NewTimer(patience)
+				timer = time.NewTimer(remaining)
 			} else {
-				timer.Reset(patience)
+				timer.Reset(remaining)
 			}
 			lock.Unlock()
 			select {
@@ -52,20 +52,20 @@ func (w *waiter) check(now time.Time) time.Duration {
 	if w.done {
 		return 0
 	}
-	if err := w.pastSending(now); err != nil {
+	if err := w.checkSendable(now); err != nil {
 		w.dismiss(err, now)
 		return 0
 	}
-	patience, late := w.patienceLeft(now, nil)
-	if late != nil || patience == 0 {
+	remaining, late := w.remainingWait(now, nil)
+	if late != nil || remaining == 0 {
 		w.expire(late, now)
 	}
-	return patience
+	return remaining
 }
 
 func (w *waiter) runFetch(lock *Layer, now time.Time) {
 	n := w.fetch
-	patience := max(0, w.longestWait(n.Queue.Layer, now)-now.Sub(w.arrived))
+	remaining := max(0, w.longestWait(n.Queue.Layer, now)-now.Sub(w.arrived))
 	var err error
 	defer func() {
 		lock.Lock()
@@ -74,7 +74,7 @@ func (w *waiter) runFetch(lock *Layer, now time.Time) {
 		}
 	}()
 	lock.Unlock()
-	err = n.Constraint.(Remote).Fetch(patience)
+	err = n.Constraint.(Remote).Fetch(remaining)
 }
 
 // endFetch lets the next waiter fetch, and refuses those who stayed only to hear that there is a wait.

@@ -25,11 +25,11 @@ func WithWeight(ctx context.Context, weight float64) context.Context {
 type waiter struct {
 	entry
 	bounds
-	call    *Call
-	ctx     context.Context
-	class   *class // nil unless it is waiting
-	spare   []Need // room in which to ask for its needs again
-	account *waitAccount
+	call      *Call
+	ctx       context.Context
+	class     *class // nil unless it is waiting
+	spare     []Need // room in which to ask for its needs again
+	breakdown *waitBreakdown
 
 	isNew    bool // it has yet to be told that it must wait
 	fetching bool
@@ -45,7 +45,7 @@ type waiter struct {
 
 func newWaiter(c *Call) *waiter {
 	ctx := c.Req.Context()
-	w := &waiter{call: c, ctx: ctx, isNew: true, bounds: boundsOf(c), wake: make(chan struct{}, 1), account: newWaitAccount(c)}
+	w := &waiter{call: c, ctx: ctx, isNew: true, bounds: boundsOf(c), wake: make(chan struct{}, 1), breakdown: newWaitBreakdown(c)}
 	w.entry = entry{
 		waiter: w, arrival: arrivals.Add(1), tenant: transport.Tenant(ctx), weight: 1,
 		retry: layer.KindOf(ctx) == transport.AttemptRetry,
@@ -89,14 +89,14 @@ func (w *waiter) enter(now time.Time) {
 	for i := range needs {
 		needs[i].offset += w.class.timeIn(i, now)
 	}
-	w.patience = w.longestWait(home.Layer, now)
+	w.maxWait = w.longestWait(home.Layer, now)
 	w.class.add(w, home, now)
-	w.account.join(w.class, now)
+	w.breakdown.join(w.class, now)
 }
 
 func (w *waiter) leave(why exit, now time.Time) {
 	if c := w.class; c != nil {
-		w.account.leave(c, now)
+		w.breakdown.leave(c, now)
 		w.last, w.class = c.home, nil
 		c.remove(w, why, now)
 		w.stillQueued = w.last.Len()
@@ -125,7 +125,7 @@ func (w *waiter) refresh(now time.Time) bool {
 	}
 	w.leave(left, now)
 	if w.enter(now); w.class != nil {
-		if _, late := w.patienceLeft(now, nil); late != nil {
+		if _, late := w.remainingWait(now, nil); late != nil {
 			w.dismiss(late, now)
 		}
 	}

@@ -49,8 +49,8 @@ func (w *waiter) lateAtHome(reason error) *lateError {
 	return &lateError{slices.Index(w.class.queues, w.class.home), reason}
 }
 
-// untilUseless is how long it is until the attempt could no longer finish before its deadline.
-func (w *waiter) untilUseless(now time.Time) time.Duration {
+// untilTooLate is how long it is until the attempt could no longer finish before its deadline.
+func (w *waiter) untilTooLate(now time.Time) time.Duration {
 	if w.deadline.IsZero() {
 		return transport.Forever
 	}
@@ -68,26 +68,26 @@ func (w *waiter) longestWait(l *Layer, now time.Time) time.Duration {
 		allowed = w.maxWaitOf(l)
 	}
 	waited := now.Sub(w.arrived)
-	return min(allowed-waited, w.untilUseless(now)) + waited
+	return min(allowed-waited, w.untilTooLate(now)) + waited
 }
 
-// pastSending returns an error if the attempt must not be sent, even though there may be room.
-func (w *waiter) pastSending(now time.Time) error {
+// checkSendable returns an error if the attempt must not be sent, even though there may be room.
+func (w *waiter) checkSendable(now time.Time) error {
 	switch ended := w.ctx.Err() != nil; {
 	case !ended && w.call.point.Gate.Closed():
 		return layer.Drained()
 	case ended && (w.deadline.IsZero() || now.Before(w.deadline)):
 		return layer.Cause(w.ctx)
-	case ended, now.After(w.arrived) && !w.isNew && w.untilUseless(now) <= 0:
+	case ended, now.After(w.arrived) && !w.isNew && w.untilTooLate(now) <= 0:
 		return w.lateAtHome(nil)
 	}
 	return nil
 }
 
-// patienceLeft returns how much longer the attempt can stay where it is parked, or the need that is sure to
+// remainingWait returns how much longer the attempt can stay where it is parked, or the need that is sure to
 // come too late. ahead is the cost before it at each constraint, or nil for none.
-func (w *waiter) patienceLeft(now time.Time, ahead []float64) (patience time.Duration, late *lateError) {
-	useful := max(0, w.untilUseless(now))
+func (w *waiter) remainingWait(now time.Time, ahead []float64) (remaining time.Duration, late *lateError) {
+	useful := max(0, w.untilTooLate(now))
 	for i := range w.call.needs {
 		n, before := &w.call.needs[i], 0.0
 		if ahead != nil {
@@ -109,10 +109,10 @@ func (w *waiter) patienceLeft(now time.Time, ahead []float64) (patience time.Dur
 			return 0, &lateError{need: i}
 		}
 		if n.Queue == w.class.home {
-			patience = left
+			remaining = left
 		}
 	}
-	return patience, nil
+	return remaining, nil
 }
 
 // overlap is how much of a certain wait for n does not count towards its layer's MaxWait, because another layer
@@ -126,28 +126,29 @@ func (w *waiter) overlap(n *Need, now time.Time) time.Duration {
 	return max(now.Sub(oldest.arrived), now.Sub(w.class.order.first().arrived))
 }
 
-// judgeArrival refuses a newcomer that has no chance, or no room. Where it is the backlog that leaves it no
-// chance, someone is sure to lose, and the oldest waiter does if it is stale and has less time left.
+// judgeArrival refuses a newcomer whose turn is sure to come too late, or for which the queue has no room. If
+// only its tenant's backlog makes it late, one of that tenant's calls has to be refused. That is the oldest
+// waiter, if it is no longer fresh and has less time left than the newcomer.
 func (w *waiter) judgeArrival(now time.Time) {
 	higher, all := make([]float64, len(w.costs)), make([]float64, len(w.costs))
 	for i := range all {
 		higher[i], all[i] = w.class.order.ahead(&w.entry, i)
 		all[i] += higher[i]
 	}
-	patience, late := w.patienceLeft(now, all)
+	remaining, late := w.remainingWait(now, all)
 	if late != nil && !w.class.order.byArrival {
-		if left, hopeless := w.patienceLeft(now, higher); hopeless == nil && left > 0 {
+		if left, hopeless := w.remainingWait(now, higher); hopeless == nil && left > 0 {
 			oldest := w.flow.firsts.oldest
-			if oldest != nil && !oldest.isFresh(now) && oldest.patience-now.Sub(oldest.arrived) <= left {
+			if oldest != nil && !oldest.isFresh(now) && oldest.maxWait-now.Sub(oldest.arrived) <= left {
 				oldest.waiter.expire(&lateError{need: late.need}, now)
-				patience, late = left, nil
+				remaining, late = left, nil
 			} else if w.flow.overload.isLasting(now) {
-				patience, late = left, nil
+				remaining, late = left, nil
 			}
 		}
 	}
 	switch home := w.class.home; {
-	case late != nil || patience == 0:
+	case late != nil || remaining == 0:
 		w.expire(late, now)
 	case home.Len() > home.Layer.Capacity():
 		surplus := home.surplus(w)
