@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/steady/steady/breaker"
-	kit "github.com/steady/steady/internal/testkit"
+	kit "github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/limiter"
 	"github.com/steady/steady/transport"
 )

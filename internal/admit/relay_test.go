@@ -6,7 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	kit "github.com/steady/steady/internal/testkit"
+	kit "github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/transport"
 )
 
