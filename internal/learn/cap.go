@@ -17,13 +17,18 @@ const (
 )
 
 // room is how many calls may be in flight.
-func (c *inFlightCap) room() int { return c.size + c.passes/probeEvery }
+func (c *inFlightCap) room() int {
+ if !c.on {
+return c.size
+}
+return c.size + c.passes/probeEvery
+}
 
 // refuse records a refusal with others in flight.
 func (c *inFlightCap) refuse(others int, newRound bool) {
 	// A call that is sent together with the extra one can be overtaken by it.
-	switch below := c.size - others - c.passes/probeEvery; {
-	case c.votes == 0 || others == 0 || below > max(1, c.size/8):
+	switch below := c.size - others - (c.room() - c.size); {
+	case c.votes == 0 || below > max(1, c.size/8):
 		c.size, c.votes = others, min(others, 1)
 	case below > 0:
 		if c.votes--; c.votes == 0 || c.size > 8 {

@@ -3,49 +3,51 @@ package learn
 import "math"
 
 const (
-	// firstRate is where slow start begins, in calls a second.
-	firstRate = 2
-	// enough is how many admitted calls make a measurement that the next need not build on.
+	// margin is how far below its estimate a cycle starts, and how far above it ends.
+	margin = 0.04
+	// backTo is the least share of the estimate that one round of refusals leaves, as CUBIC's β is.
+	backTo = 0.8
+	// cycleAtOne is the calls of a cycle at one call a second, so that even then few are refused.
+	cycleAtOne = 45
+	// enough is how many calls make a measurement that one more or less does not spoil.
 	enough = 10
+	// roundTrips is how long a change of rate must last, for its refusals to be heard before the next.
+	roundTrips = 4
 	// longestBackoff bounds the rest between tries at a server that refuses everything.
 	longestBackoff seconds = 8
-	// catchUp lets a fast pace make up for timers that fire late.
-	catchUp seconds = 0.01
 )
 
-// pacer finds a rate from refusals, as TCP's CUBIC finds a window. At each refusal the server's allowance is
-// empty, so what it admitted between two of them is what it refilled in that time: call that rate W. Then
+// pacer finds a rate from refusals. As TCP Westwood does, it answers a refusal by going back to the rate W at
+// which calls have lately been admitted. Then, as x goes from −1 to 1 in a cycle of calls,
 //
-//	rate = W × (1 + 0.05 × (t/K − 1)³)
+//	rate = W × (1 + margin × x + max(0, x−1)² / 2)
 //
-// starts just under W, stays near it for long, and climbs ever faster in case the limit has risen. K holds a
-// number of calls that grows with √W, so a fast client probes less for each call that it sends than a slow
-// one, and competing clients converge. Only calls that had to wait advance t, so an idle client does not grow
-// bold. Until W has been measured, the rate doubles again and again instead, as in slow start.
+// So an unchanged limit refuses one call in a cycle, and a raised one is found ever faster. A cycle grows with
+// √W: a slow client gains on a fast one, and those that share a limit converge. Only calls that had to wait
+// advance x, so an idle client does not grow bold. Until W is measured the rate grows exponentially: slow start.
 type pacer struct {
 	on       bool
 	estimate float64 // W
-	plateau  seconds // K; zero in slow start
-	peak     float64
-	climb    seconds
-	t        seconds
+	cycle    float64 // zero in slow start
+	climbed  float64 // calls of this cycle
 	next     seconds // the earliest time for a send
 	idle     seconds // all the time in which a call could have gone, and none came
+	backoff  seconds // not zero while nothing is admitted
 	rtt      seconds // of a refusal
-	free     int64   // calls that may go at once
 
-	// The measurement runs from base to last. Calls that were on their way at last are of the same round:
-	// if they are refused too, that corrects the measurement.
+	// W is measured from base to last. base moves up to middle when enough has been admitted since.
 	first, base, middle, last mark
-	opened                    mark    // the last round before which something was admitted
-	before                    float64 // the estimate as the round began
-	reached                   float64 // the rate as the round began
-	wasStarting               bool    // the round ended slow start
-	sincePrevious             float64 // calls admitted between the last two rounds
-	backoff                   seconds // not zero while nothing is admitted
+	round                     round
 }
 
-// mark is a moment at which the server's allowance was empty.
+// round is a refusal, and those of the calls that were on their way when it came. It holds the state before them.
+type round struct {
+	estimate, rate float64
+	progress       float64 // through the cycle, up to 1
+	price          float64 // how many refusals it takes to end a cycle
+}
+
+// mark is the moment at which a refused call was sent.
 type mark struct {
 	sent, refused int64 // in all
 	at, idle      seconds
@@ -55,118 +57,84 @@ func (m mark) admittedSince(earlier mark) float64 {
 	return float64(m.sent - earlier.sent - (m.refused - earlier.refused))
 }
 
-// measures reports whether neither one call nor the order of arrival matters much to the rate since earlier.
-func (m mark) measures(earlier mark) bool {
-	return m.admittedSince(earlier) >= enough && m.at-earlier.at >= enough*jitter
+// merge returns the later of two marks. The refusal of other was the last to be heard.
+func (m mark) merge(other mark) mark {
+	return mark{max(m.sent, other.sent), other.refused, max(m.at, other.at), max(m.idle, other.idle)}
+}
+
+// start begins slow start at m.
+func (p *pacer) start(m mark, rate float64) {
+	*p = pacer{on: true, estimate: rate, first: m, base: m, middle: m, last: m, rtt: p.rtt}
+	p.next = m.at + 1/p.rate()
 }
 
 func (p *pacer) rate() float64 {
-	if p.plateau == 0 {
-		return p.estimate * math.Exp2(min(p.t, 30))
+	if p.cycle == 0 {
+		const eFold seconds = 0.25 // so that a thousand calls a second are reached in under two
+		return p.estimate + (p.climbed+1)/max(eFold, roundTrips*p.rtt)
 	}
-	u := p.t/p.plateau - 1
-	if u > 0 {
-		u *= p.plateau / p.climb
-	}
-	return p.estimate * (1 + 0.05*u*u*u)
+	x := 2*p.climbed/p.cycle - 1
+	overdue := max(0, x-1)
+	return p.estimate * (1 + margin*x + overdue*overdue/2)
 }
 
-func (p *pacer) wait(now seconds) seconds {
-	if p.free > 0 {
-		return 0
-	}
-	return p.next - now
-}
-
+// spend records a send. One that has waited may be a little late, which the next makes up for.
 func (p *pacer) spend(now seconds, queued bool) {
-	due, step := now, 1/p.rate()
-	if p.free > 0 {
-		p.free--
-		return
-	}
-	if p.plateau == 0 {
-		// The rate doubles in a quarter of a second or in eight calls, but not before refusals could be heard.
-		step = min(step/max(min(0.25, 8*step), 4*p.rtt), 1.0/3)
-	}
+	due := max(p.next, now)
 	if queued {
-		due, p.t = max(p.next, now-catchUp), p.t+step
+		due = max(p.next, now-jitter)
+		p.climbed++
 	}
-	p.idle += max(0, due-p.next)
+	p.idle += due - p.next
 	p.next = due + max(1/p.rate(), p.backoff)
 }
 
-// start begins slow start at m, from the given rate.
-func (p *pacer) start(m mark, rate float64) {
-	rate = max(rate, firstRate)
-	*p = pacer{on: true, estimate: rate, before: rate, first: m, base: m, middle: m, last: m, opened: m, next: m.at, rtt: p.rtt, sincePrevious: never}
+// beginRound records the refusal of a call that was sent after the last round. pause is the server's wait.
+func (p *pacer) beginRound(m mark, now, pause seconds, price float64) {
+	if m.admittedSince(p.last) <= 0 {
+		// That tells nothing of the rate. Back off exponentially, unless the server has said when.
+		p.backoff, p.next = min(max((now-p.last.at)/2, 1/p.rate()), longestBackoff), now
+		if pause == 0 {
+			p.next += p.backoff
+		}
+		return
+	}
+	if m.admittedSince(p.middle) >= enough && m.at-p.middle.at >= enough*jitter {
+		p.base, p.middle = p.middle, m
+	}
+	p.round = round{p.estimate, p.rate(), min(1, (p.climbed+1)/p.cycle), price}
+	p.last, p.backoff = m, 0
+	p.slowDown(now, pause)
 }
 
-// shut reports whether nothing was admitted between the last two rounds.
-func (p *pacer) shut() bool { return p.sincePrevious <= 0 }
-
-// beginRound extends the measurement to m. It drops the older part once the newer is enough.
-func (p *pacer) beginRound(m mark) {
-	if !p.shut() {
-		p.opened = p.last
+// extendRound records the refusal of a call that was already on its way as the round began.
+func (p *pacer) extendRound(m mark, now, pause seconds) {
+	if p.backoff > 0 {
+		return
 	}
-	if p.last.measures(p.middle) {
-		p.middle = p.last
-	}
-	if m.measures(p.middle) {
-		p.base = p.middle
-	}
-	p.reached, p.wasStarting = p.rate(), p.plateau == 0
-	if p.plateau > 0 {
-		p.peak = max(p.estimate, 0.9*p.peak)
-	}
-	if p.before = p.estimate; p.plateau == 0 {
-		p.before = p.rate()
-	}
-	p.sincePrevious, p.last = m.admittedSince(p.last), m
-	p.last.idle = p.idle
-}
-
-// correct records the refusal of call seq, which was on its way as the last round began.
-func (p *pacer) correct(seq int64, now, pause seconds) {
-	for _, m := range [...]*mark{&p.first, &p.base, &p.middle, &p.last, &p.opened} {
-		if seq <= m.sent {
-			m.refused++
+	m = p.last.merge(m)
+	for _, moved := range [...]*mark{&p.first, &p.base, &p.middle} {
+		if *moved == p.last {
+			*moved = m
 		}
 	}
-	if seq > p.base.sent {
-		p.sincePrevious--
+	if p.last = m; p.first != m {
 		p.slowDown(now, pause)
 	}
 }
 
-// slowDown sets the curve from the measurement. pause is the wait that the server stated.
 func (p *pacer) slowDown(now, pause seconds) {
-	p.t, p.backoff = 0, 0
-	if p.shut() {
-		// That tells nothing of the rate. Try ever less often, unless the server has said when.
-		if p.estimate = p.before; pause == 0 {
-			p.backoff = min(max((now-p.opened.at)/2, 1/p.rate()), longestBackoff)
-		}
-		p.next = now + max(pause, p.backoff)
-		return
-	}
-	// It is not known whether the server saved up for us while we were idle, so that leaves a range.
-	admitted, elapsed := p.last.admittedSince(p.base), max(p.last.at-p.base.at, jitter)
-	busy := max(elapsed-(p.last.idle-p.base.idle), jitter)
-	busy -= min(pause, busy/4)
-	p.estimate = min(max(p.reached, admitted/elapsed), admitted/busy)
-	calls := 4 + 5*math.Pow(p.estimate, 0.9)
-	if admitted >= 5*enough && (p.wasStarting || admitted/elapsed > 1.15*p.before) {
-		// The server may have had more to give than it could save up. So this is a lower bound, to be left soon.
-		p.estimate, calls = max(p.estimate, min(p.reached/2, 2*admitted/elapsed)), calls/4
-	}
-	p.climb = 0.7 * calls / p.estimate
-	if p.estimate > 0.8*p.peak && !p.wasStarting {
-		// A client that is not losing ground to others has no need to probe often, however slow it is.
-		calls = max(calls, probeEvery)
-		p.climb = min(0.7*calls/p.estimate, 3)
-	}
-	calls = min(calls, 2*p.last.admittedSince(p.first))
-	p.plateau = max(calls/p.estimate, 4*p.rtt, min(3*pause, longestSpacing))
-	p.next = now + max(1/p.rate(), pause)
+	// The refusal that ends a whole cycle was expected, and counts as admitted.
+	r, busy := p.round, p.last.at-p.base.at-(p.last.idle-p.base.idle)
+	measured := max(1, p.last.admittedSince(p.base)+r.progress) / max(busy, jitter)
+	// After a steep climb the mean says too little, if the server had more to give than it could save up.
+	p.estimate = min(r.rate, max(measured, backTo*r.estimate, min(backTo*r.rate, 2*measured)))
+
+	// A cycle outlasts several pauses, to be worth one. But an estimate that rests on few calls is soon tested again.
+	const pauses, evidence = 6, 3
+	worth := max(r.price*cycleAtOne*math.Sqrt(p.estimate), pauses*min(pause, longestBackoff)*p.estimate)
+	p.cycle = max(min(worth, evidence*p.last.admittedSince(p.first)), roundTrips*p.rtt*p.estimate, enough/2)
+
+	// It is not known how much of a rounded pause the server saves up, so half of it counts as idle.
+	p.climbed, p.next = 0, now+max(1/p.estimate, min(pause, 1)/2)
 }

@@ -152,7 +152,7 @@ func (r *replica) print(sentAt seconds, a *Answer) {
 		return
 	}
 	t := &r.throttle
-	fmt.Printf("on %t W %.1f rate %.1f K %.1f t %.1f back %.1f b %.3f cap %v susp %t\n", t.pacer.on, t.pacer.estimate, t.pacer.rate(), t.pacer.plateau, t.pacer.t, t.pacer.backoff, t.background.share.amount, t.cap, t.suspect)
+	fmt.Printf("W %.1f rate %.1f cyc %.0f n %.0f back %.1f %+v cap %v\n", t.pacer.estimate, t.pacer.rate(), t.pacer.cycle, t.pacer.climbed, t.pacer.backoff, t.chance, t.cap)
 }
 
 func (s *simulation) answer(blind bool) (a Answer, work seconds) {

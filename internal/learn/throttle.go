@@ -1,40 +1,45 @@
 package learn
 
-import (
-	"math"
-	"time"
-)
+import "time"
 
 // UntilDone is the wait of a call that can go only when another has ended.
 const UntilDone time.Duration = 1<<63 - 1
 
+// faultLasts is how long answers that were shown to be a fault's are not taken for a limit's again.
+const faultLasts seconds = 30
+
 // Throttle learns a limit that no header states, from refusals alone. It holds nobody back until they are
-// dense. The zero value is ready to use.
+// dense, or state a pause. The zero value is ready to use.
 type Throttle struct {
 	// NoCap keeps it to a rate.
 	NoCap bool
 
 	clock
 	sent, refused int64
+	believed      int64 // refusals that were taken for a limit's
+	roundEnd      int64 // the last call that was sent before the last slowing down
 	inFlight      int
-	lastSend      seconds
+	admits        bool    // the server is known to admit some calls
 	usedAt        seconds // the last refusal, or the last call that was held back
+	faultUntil    seconds
+	limit
+}
 
-	onset      mark // where the present run of refusals began
-	admits     bool // the server is known to admit some calls
-	suspect    bool // the limit rests on answers that may be faults
-	pacer      pacer
-	cap        inFlightCap
-	background background
+// limit is what a Throttle has inferred, and may have to forget.
+type limit struct {
+	run     run
+	pacer   pacer
+	cap     inFlightCap
+	chance  chance
+	suspect trial // of whether slowing down stops answers that may be faults
 }
 
 // Ticket ties an answer to the moment at which its call was sent. The zero Ticket stands for a call that the
 // Throttle did not see leave.
 type Ticket struct {
-	seq, refused int64
-	at           seconds
-	others       int // in flight
-	open         bool
+	mark
+	others int // in flight
+	open   bool
 }
 
 // Verdict is what a Throttle makes of a refusal.
@@ -45,13 +50,10 @@ type Verdict struct {
 	Binds bool
 }
 
-// pacerMemory is how long a limit outlives the last call that it held back.
-const pacerMemory = memory / 2
-
 func (t *Throttle) now(at time.Time) seconds {
 	now := t.read(at)
-	if now > t.usedAt+pacerMemory {
-		t.pacer, t.cap, t.background, t.suspect = pacer{}, inFlightCap{}, background{}, false
+	if now > t.usedAt+memory/2 {
+		t.limit = limit{}
 	}
 	return now
 }
@@ -66,8 +68,8 @@ func (t *Throttle) Wait(at time.Time) time.Duration {
 	case t.hopeless():
 	case t.cap.on && t.inFlight >= t.cap.room():
 		return UntilDone
-	case t.pacer.on && !t.cap.on:
-		return duration(t.pacer.wait(now))
+	case t.pacer.on && !t.cap.on && !t.chance.bursting(t.sent, now):
+		return duration(t.pacer.next - now)
 	}
 	return 0
 }
@@ -75,20 +77,18 @@ func (t *Throttle) Wait(at time.Time) time.Duration {
 // Spend records a call that is being sent. Its ticket must come back to Done.
 func (t *Throttle) Spend(at time.Time, queued bool) Ticket {
 	now := t.now(at)
-	t.sent++
-	t.inFlight++
-	if t.pacer.free > 0 { // what a limit regains while the burst lasts proves nothing
-		t.background.trial.allowedRefusals -= 2 * t.pacer.estimate * (now - max(t.lastSend, t.usedAt))
-	}
-	t.lastSend = now
-	t.background.send(now)
-	if t.pacer.on && !t.cap.on {
+	if t.pacer.on && !t.cap.on && !t.hopeless() {
 		t.pacer.spend(now, queued)
+	}
+	if t.chance.bursting(t.sent, now) {
+		t.chance.whole = t.sent+1 == t.chance.to
 	}
 	if queued {
 		t.usedAt = now
 	}
-	return Ticket{seq: t.sent, refused: t.refused, at: now, others: t.inFlight - 1, open: true}
+	t.sent++
+	t.inFlight++
+	return Ticket{mark{t.sent, t.refused, now, t.pacer.idle}, t.inFlight - 1, true}
 }
 
 // Done ends a call, with its body. It does nothing the second time.
@@ -105,141 +105,95 @@ func (t *Throttle) others(k *Ticket) int { return max(0, k.others-int(t.refused-
 // Pass records a call that the server took on.
 func (t *Throttle) Pass(at time.Time, k *Ticket) {
 	now, p := t.now(at), &t.pacer
-	if t.admits = true; k.seq == 0 {
+	if t.admits = true; k.sent == 0 {
 		return
 	}
 	capped := t.cap.on
 	if t.cap.pass(t.others(k)); capped && !t.cap.on {
-		p.start(t.mark(), float64(t.inFlight)/max(now-k.at, jitter))
+		t.start(now, float64(t.inFlight)/max(now-k.at, jitter)) // Little's law
 	}
-	if p.backoff > 0 && k.seq > p.last.sent {
+	if p.backoff > 0 && k.sent > t.roundEnd {
 		p.backoff, p.next = 0, min(p.next, now)
 	}
-	t.judge(now, k, false)
 }
 
-func (t *Throttle) mark() mark { return mark{sent: t.sent, refused: t.refused, at: t.lastSend} }
+func (t *Throttle) start(now seconds, rate float64) {
+	t.pacer.start(mark{sent: t.sent, refused: t.believed, at: now}, rate)
+	t.roundEnd, t.chance.peak = t.sent, never // until a burst has borne it out
+}
 
 // Refuse records an answer that is Refused or Unavailable, for no reason that a count gives. admits says
 // that the server is known to admit calls like this one at times.
 func (t *Throttle) Refuse(k *Ticket, a *Answer, admits bool) Verdict {
-	now, p, b := t.now(a.At), &t.pacer, &t.background
-	pause, ambiguous := min(a.Pause, LongestPause).Seconds(), a.Outcome == Unavailable
+	now, pause, ambiguous := t.now(a.At), a.Pause.Seconds(), a.Outcome == Unavailable
 	t.usedAt, t.admits = now, t.admits || admits
 	t.Done(k)
-	binds := !b.noisy(now)
-	if k.seq == 0 {
-		return t.verdict(ambiguous, binds)
+	believed := true
+	if k.sent > 0 {
+		believed = t.refuse(k, now, pause, ambiguous)
+	} else if !t.pacer.on && pause > 0 && !ambiguous {
+		t.start(now, 0) // so that the calls which the pause holds leave gradually
 	}
-	others := t.others(k)
+	proven := !ambiguous || t.pacer.on && t.sent > t.suspect.to
+	return Verdict{Limit: believed && proven && !t.hopeless(), Binds: believed}
+}
+
+// refuse reports whether the refusal is taken for a limit's. One that asks for a long pause always is.
+func (t *Throttle) refuse(k *Ticket, now, pause seconds, ambiguous bool) (believed bool) {
+	p, c := &t.pacer, &t.chance
+	sameRound := k.sent <= t.roundEnd
+	if p.on && !t.NoCap {
+		t.cap.refuse(t.others(k), !sameRound)
+	}
 	t.refused++
 	p.rtt = now - k.at
-	sameRound := p.on && k.seq <= p.last.sent
-	if p.on && !t.NoCap {
-		t.cap.refuse(others, !sameRound)
-	}
-	if sameRound {
-		p.correct(k.seq, now, pause)
-		return t.verdict(ambiguous, binds && (t.suspect || !b.trial.open()))
-	}
-	if b.cusum == 0 {
-		t.onset = mark{sent: k.seq, refused: t.refused, at: k.at}
-	}
-	dense := b.refuse()
-	switch t.judge(now, k, true); {
-	case t.suspect:
-	case b.trial.open():
-		binds = false
-	case dense && !p.on:
-		binds = t.begin(now, k, ambiguous) || binds
-	case p.on && (dense || binds && p.plateau > 0 || p.backoff > 0 || t.cap.on):
-		binds = t.slowDown(now, pause, ambiguous)
-	case binds && pause > 0 && !ambiguous && b.cusum <= 1: // a lone refusal stops everyone
-		binds = !t.beginTrial()
-	}
-	return t.verdict(ambiguous, binds)
-}
-
-func (t *Throttle) verdict(ambiguous, binds bool) Verdict {
-	p := &t.pacer
-	return Verdict{Limit: binds && !t.hopeless() && (!ambiguous || p.on && !t.suspect), Binds: binds}
-}
-
-// begin starts to pace after a dense run of refusals. Answers that may be faults must be mixed with successes,
-// since an outage is the breaker's business.
-func (t *Throttle) begin(now seconds, k *Ticket, ambiguous bool) bool {
-	sent, refused := float64(k.seq-t.onset.sent), float64(t.refused-t.onset.refused)
-	took := max(k.at-t.onset.at, jitter)
-	if ambiguous && sent-refused < enough/2 {
+	dense := t.run.add(mark{k.sent, t.refused, k.at, 0})
+	switch {
+	case !p.on && ambiguous:
+		if dense && now > t.faultUntil {
+			t.beginTrial(now)
+		}
+	case !p.on:
+		if dense || pause > 0 {
+			t.start(now, 0)
+		}
+	case sameRound:
+		t.believed++
+		p.extendRound(mark{k.sent, t.believed, k.at, k.idle}, now, pause)
+	case k.sent <= t.suspect.to:
+		if t.suspect.refused++; t.suspect.refused > 2 {
+			t.limit, t.faultUntil = limit{}, now+faultLasts
+		}
+	case t.cap.on || p.backoff > 0 || pause > longestBackoff || !c.doubted(p.estimate) || c.try(k.sent, t.sent, now, dense, p):
+		t.slowDown(k, now, pause)
+		if ambiguous && t.believed-p.last.refused > enough {
+			t.limit = limit{} // an outage
+		}
+	default:
 		return false
-	}
-	p, b := &t.pacer, &t.background
-	b.cusum, b.sent, b.refused = 0, 0, 0
-	if b.noisy(now) && !ambiguous && b.share.amount < sparse {
-		b.convictedAt = never // there is a limit after all, so chance has to be shown again
-	}
-	if ambiguous {
-		b.sent, b.refused = sent, refused
-	}
-	p.start(t.mark(), sent/max(took, enough*jitter)/16)
-	if p.next = now + 1/p.rate(); ambiguous {
-		// Go at a rate that was admitted, for so many calls that a fault would spoil eight.
-		calls := 8 / max(refused/sent, sparse)
-		p.estimate = 0.8 * (sent - refused) / took
-		p.plateau, p.climb = calls/p.estimate, calls/p.estimate
-		t.suspect, b.trial = true, trial{from: t.sent, to: t.sent + int64(calls), allowedRefusals: 2}
 	}
 	return true
 }
 
-// slowDown begins a round of refusals. It reports whether they are still taken for a limit's.
-func (t *Throttle) slowDown(now, pause seconds, ambiguous bool) bool {
-	p, b := &t.pacer, &t.background
-	b.cusum = 0
-	p.beginRound(t.mark())
-	p.slowDown(now, pause)
-	if p.shut() && ambiguous && t.refused-p.opened.refused > enough/2 {
-		t.pacer, t.cap = pacer{}, inFlightCap{} // an outage
+// beginTrial asks whether answers that may be faults stop at half the rate that was admitted among them. It lasts
+// for so many calls that a fault would spoil eight. With none admitted it is an outage: the breaker's business.
+func (t *Throttle) beginTrial(now seconds) {
+	from, to := t.run.from, t.run.to
+	if admitted := to.admittedSince(from); admitted >= enough/2 {
+		calls := 8 / max(1-admitted/float64(to.sent-from.sent), sparse)
+		t.start(now, admitted/max(to.at-from.at, jitter)/2)
+		t.pacer.cycle, t.suspect = calls, trial{from: t.sent, to: t.sent + int64(calls)}
 	}
-	if p.shut() || t.cap.on || !p.on {
-		return true
-	}
-	b.slowedTo(p.estimate)
-	if b.rounds == 0 && b.acquittals == 0 && !b.noisy(now) {
-		b.sent, b.refused = 0, 0 // slow start is meant to be refused
-	}
-	return !t.beginTrial()
 }
 
-// beginTrial lets a burst go, if a trial is due. More must pass than a spent allowance has regained meanwhile.
-func (t *Throttle) beginTrial() bool {
-	p, b := &t.pacer, &t.background
-	if !b.doubtful(p.estimate) {
-		return false
+func (t *Throttle) slowDown(k *Ticket, now, pause seconds) {
+	price := 1.0
+	if t.chance.doubts > 0 {
+		price = burst
 	}
-	mustPass := int64(4 + 2*p.estimate*p.rtt)
-	calls := int64(float64(mustPass)/math.Pow(1-min(b.observed(), 0.6), 2) + 0.9)
-	b.trial, p.free = trial{from: t.sent, to: t.sent + calls, allowedRefusals: float64(calls-mustPass) + 0.9}, calls
-	return true
-}
-
-// judge gives an answer to the trial, if it is of one.
-func (t *Throttle) judge(now seconds, k *Ticket, refused bool) {
-	p, b := &t.pacer, &t.background
-	over, failed := b.trial.hear(k.seq, refused)
-	if !over {
-		return
-	}
-	// A fault is shown when slowing down does not help, and chance when speeding up does no harm.
-	chance := t.suspect == failed
-	b.conclude(now, chance, p.estimate)
-	switch p.free = 0; {
-	case t.suspect && chance:
-		t.pacer, t.cap, b.convictedAt = pacer{}, inFlightCap{}, 0
-	case p.on && (t.suspect || chance):
-		p.start(t.mark(), p.estimate)
-	}
-	t.suspect = false
+	t.believed, t.roundEnd = t.believed+max(1, t.chance.refused), t.sent
+	t.pacer.beginRound(mark{k.sent, t.believed, k.at, k.idle}, now, pause, price)
+	t.chance.believe(&t.pacer)
 }
 
 // InFlight counts the calls that have a ticket and are not done.
@@ -255,8 +209,7 @@ func (t *Throttle) Likely(at time.Time, ahead float64) time.Duration {
 
 // Idle reports whether forgetting the Throttle would lose nothing.
 func (t *Throttle) Idle(at time.Time) bool {
-	const run seconds = 10 // in which refusals may yet turn out to be dense
-	return t.inFlight == 0 && t.now(at) > t.usedAt+run && !t.pacer.on
+	return t.inFlight == 0 && t.now(at) > t.usedAt+longestBackoff && !t.pacer.on // refusals may yet turn out dense
 }
 
 // View describes the limit.
