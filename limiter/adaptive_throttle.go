@@ -67,11 +67,11 @@ type throttleClaim struct {
 	ticket          learn.Ticket
 }
 
-func (c *throttleClaim) Wait(now time.Time, _ float64, _ bool) (time.Duration, error) {
+func (c *throttleClaim) Wait(now time.Time, _ float64, queued bool) (time.Duration, error) {
 	if left := c.needed.pause.Left(now); left > 0 {
 		return left, nil
 	}
-	wait := c.needed.Throttle.Wait(now)
+	wait := c.needed.Throttle.Wait(now, queued)
 	if wait == learn.UntilDone {
 		wait = admit.UntilWoken
 	}

@@ -31,6 +31,7 @@ type limit struct {
 	pacer   pacer
 	cap     inFlightCap
 	chance  chance
+	easing  bool  // the pacer only lets out the calls that one pause has held
 	suspect trial // of whether slowing down stops answers that may be faults
 }
 
@@ -62,13 +63,16 @@ func (t *Throttle) now(at time.Time) seconds {
 // back would only make them fail later.
 func (t *Throttle) hopeless() bool { return !t.admits && t.inFlight == 0 && t.pacer.on }
 
+func (t *Throttle) paces(queued bool) bool {
+	return t.pacer.on && !t.cap.on && !t.hopeless() && (queued || !t.easing)
+}
+
 // Wait is how long to wait before asking again, or 0 if a call may go.
-func (t *Throttle) Wait(at time.Time) time.Duration {
+func (t *Throttle) Wait(at time.Time, queued bool) time.Duration {
 	switch now := t.now(at); {
-	case t.hopeless():
 	case t.cap.on && t.inFlight >= t.cap.room():
 		return UntilDone
-	case t.pacer.on && !t.cap.on && !t.chance.bursting(t.sent, now):
+	case t.paces(queued) && !t.chance.bursting(t.sent, now):
 		return duration(t.pacer.next - now)
 	}
 	return 0
@@ -77,7 +81,7 @@ func (t *Throttle) Wait(at time.Time) time.Duration {
 // Spend records a call that is being sent. Its ticket must come back to Done.
 func (t *Throttle) Spend(at time.Time, queued bool) Ticket {
 	now := t.now(at)
-	if t.pacer.on && !t.cap.on && !t.hopeless() {
+	if t.paces(queued) {
 		t.pacer.spend(now, queued)
 	}
 	if t.chance.bursting(t.sent, now) {
@@ -119,7 +123,7 @@ func (t *Throttle) Pass(at time.Time, k *Ticket) {
 
 func (t *Throttle) start(now seconds, rate float64) {
 	t.pacer.start(mark{sent: t.sent, refused: t.believed, at: now}, rate)
-	t.roundEnd, t.chance.peak = t.sent, never // until a burst has borne it out
+	t.roundEnd, t.easing, t.chance.peak = t.sent, false, never // until a burst has borne it out
 }
 
 // Refuse records an answer that is Refused or Unavailable, for no reason that a count gives. admits says
@@ -128,13 +132,12 @@ func (t *Throttle) Refuse(k *Ticket, a *Answer, admits bool) Verdict {
 	now, pause, ambiguous := t.now(a.At), a.Pause.Seconds(), a.Outcome == Unavailable
 	t.usedAt, t.admits = now, t.admits || admits
 	t.Done(k)
-	believed := true
-	if k.sent > 0 {
-		believed = t.refuse(k, now, pause, ambiguous)
-	} else if !t.pacer.on && pause > 0 && !ambiguous {
-		t.start(now, 0) // so that the calls which the pause holds leave gradually
+	believed := k.sent == 0 || t.refuse(k, now, pause, ambiguous)
+	if !t.pacer.on && pause > 0 && !ambiguous {
+		t.start(now, 0)
+		t.easing = true
 	}
-	proven := !ambiguous || t.pacer.on && t.sent > t.suspect.to
+	proven := !ambiguous || t.pacer.on && !t.easing && t.sent > t.suspect.to
 	return Verdict{Limit: believed && proven && !t.hopeless(), Binds: believed}
 }
 
@@ -153,8 +156,8 @@ func (t *Throttle) refuse(k *Ticket, now, pause seconds, ambiguous bool) (believ
 		if dense && now > t.faultUntil {
 			t.beginTrial(now)
 		}
-	case !p.on:
-		if dense || pause > 0 {
+	case !p.on || t.easing:
+		if dense || t.easing && !sameRound {
 			t.start(now, 0)
 		}
 	case sameRound:
@@ -217,7 +220,7 @@ func (t *Throttle) View(at time.Time) View {
 	switch t.now(at); {
 	case t.cap.on:
 		return View{Source: FromConcurrency, Cap: t.cap.size, Remaining: float64(max(0, t.cap.size-t.inFlight))}
-	case t.pacer.on:
+	case t.pacer.on && !t.easing:
 		return View{Source: FromRefusals, Rate: t.pacer.rate(), Remaining: -1}
 	}
 	return View{Remaining: -1}
