@@ -25,7 +25,7 @@ return c.size + c.passes/probeEvery
 }
 
 // refuse records a refusal with others in flight.
-func (c *inFlightCap) refuse(others int, newRound bool) {
+func (c *inFlightCap) refuse(others int) {
 	// A call that is sent together with the extra one can be overtaken by it.
 	switch below := c.size - others - (c.room() - c.size); {
 	case c.votes == 0 || below > max(1, c.size/8):
@@ -34,7 +34,7 @@ func (c *inFlightCap) refuse(others int, newRound bool) {
 		if c.votes--; c.votes == 0 || c.size > 8 {
 			c.size = others
 		}
-	case newRound && c.passes > 0:
+	case c.passes > 0:
 		c.votes = min(c.votes+1, mostVotes)
 	}
 	if c.size == 0 {

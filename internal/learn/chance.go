@@ -15,15 +15,15 @@ const (
 	benefitOfDoubt = 3
 )
 
-// run is a CUSUM test for refusals that are too dense to leave to retries: score = Σ (refused − sparse).
+// run is a CUSUM test for refusals that are too dense to leave to retries: score = Σ (refused − tolerated).
 type run struct {
 	from, to mark
 	score    float64
 }
 
 // add reports whether the run is dense. The refusals of calls that were sent together come in any order.
-func (r *run) add(m mark) bool {
-	r.score -= sparse * float64(max(0, m.sent-r.to.sent, r.from.sent-m.sent))
+func (r *run) add(m mark, tolerated float64) bool {
+	r.score -= tolerated * float64(max(0, m.sent-r.to.sent, r.from.sent-m.sent))
 	if r.score <= 0 && m.sent > r.to.sent {
 		*r = run{from: m}
 	}
@@ -39,16 +39,22 @@ type trial struct{ from, to, refused int64 }
 // nothing. Each refusal is believed until they drag the rate down. The next is then followed by a small burst,
 // which a spent allowance refuses and chance does not.
 type chance struct {
-	rounds int
-	peak   float64 // the highest estimate since a burst was refused
-	stood  float64 // the falls that a burst has borne out. After each, it takes a deeper one to be doubted
-	doubts int     // how many more bursts must be refused before a single refusal is believed again
+	rounds  int
+	peak    float64 // the highest estimate since a burst was refused
+	stood   float64 // the falls that a burst has borne out. After each, it takes a deeper one to be doubted
+	crowded float64 // how closely the last rounds have followed one another, in rounds for each call
+	share   float64 // of the calls in bursts that were put down to chance
+	doubts  int     // how many more bursts must be refused before a single refusal is believed again
 
 	trial
 	deadline seconds // by which the burst must have left
 	whole    bool    // it has
+	restart  bool    // a long burst has just passed, so the estimate may be far too low
 	ignored  bool    // a refusal of this cycle was put down to chance
 }
+
+// tolerated is the share of refusals that does not make a run dense. It lies well above that of chance.
+func (c *chance) tolerated() float64 { return max(sparse, math.Sqrt(c.share)) }
 
 // doubted reports whether a single refusal proves nothing. The first few are believed, as they may state a pause.
 func (c *chance) doubted(estimate float64) bool {
@@ -67,13 +73,15 @@ func (c *chance) try(seq, sent int64, now seconds, dense bool, p *pacer) (limit 
 		return true
 	case seq <= c.to:
 		c.refused++
-		return calls-c.refused <= max(2, calls/4)
+		return calls-c.refused <= max(2, calls/5)
 	case c.whole:
 		c.doubts, c.stood = benefitOfDoubt, 0
+		c.restart = calls >= 2*burst
+		c.share += (float64(c.refused)/float64(calls) - c.share) / 2
 	}
-	// The more that chance refuses, the longer a burst must be to stand out.
-	calls := burst * min(1+c.refused, 4)
-	if c.trial, c.whole = (trial{refused: c.refused}), false; c.doubts > 0 && !dense && p.climbed < p.cycle {
+	// Where chance may be refusing more than a sparse share, a burst must be longer to stand out.
+	calls := int64(burst * min(max(1, 3*max(c.share, c.crowded)/sparse-2), 4))
+	if c.trial, c.whole = (trial{}), false; c.doubts > 0 && !dense && p.climbed < p.cycle {
 		c.ignored = true // a limit's refusal is not due yet
 	} else {
 		c.trial, c.deadline = trial{from: sent, to: sent + calls}, now+2/p.rate()
@@ -83,14 +91,17 @@ func (c *chance) try(seq, sent int64, now seconds, dense bool, p *pacer) (limit 
 
 // believe records a round of refusals.
 func (c *chance) believe(p *pacer) {
+	crowded := c.crowded + (1/(p.round.calls+1)-c.crowded)/benefitOfDoubt
 	switch c.rounds++; {
 	case c.to == 0:
 	case c.doubts == 0 && c.peak < never:
 		*c = chance{rounds: c.rounds, stood: c.stood + 1}
 	case c.ignored && p.round.progress == 1: // ignoring it did no harm
-		*c = chance{rounds: c.rounds, doubts: benefitOfDoubt}
+		*c = chance{rounds: c.rounds, doubts: benefitOfDoubt, share: c.share}
+	case c.doubts > 1:
+		*c = chance{rounds: c.rounds, doubts: c.doubts - 1, share: c.share}
 	default:
-		*c = chance{rounds: c.rounds, doubts: max(0, c.doubts-1)}
+		*c = chance{rounds: c.rounds}
 	}
-	c.peak = max(c.peak, p.estimate)
+	c.peak, c.crowded = max(c.peak, p.estimate), crowded
 }

@@ -21,11 +21,12 @@ const (
 //
 //	level = supply + refill × (age of the reading) − sent
 //
-// A supply that does fall shows competing clients. While calls queue, the last few units are spaced out:
+// A supply that does fall shows competing clients. While calls queue they are spaced out, by the longer of
 //
-//	gap = horizon × 8^−level
+//	period / top × (1 − (remaining/top)⁴)    an even pace, which a sliding window needs to be used in full
+//	period × 8^−level                        so that the last few units are probes that bring fresh readings
 //
-// so that each brings back a fresh reading, and finding out what has come back costs no refusal.
+// and so finding out what has come back costs no refusal.
 //
 // The zero value knows nothing, and holds nobody back.
 type Estimator struct {
@@ -63,9 +64,9 @@ func (e *Estimator) Known(at time.Time) bool {
 // level is what can be spent now. It first takes in a reset that has come due.
 func (e *Estimator) level(now seconds) float64 {
 	if now >= e.reset.due() {
-		e.granted = e.log.total + e.reset.grant(now, e.refill.rate() == 0 && e.crowd.contest.at(now) < e.top/4, e.top, e.unit)
+		e.granted = e.log.total + e.reset.grant(now, e.refill.rate() == 0 && e.crowd.others(now) < e.top/4, e.top, e.unit)
 		if e.refill.rate() == 0 {
-			e.crowd.setPace(now, e.top/2, e.unit, e.reset.period())
+			e.crowd.setPace(e.top/2, e.unit, e.reset.period())
 		}
 	}
 	projected := e.floor + e.refill.rate()*max(0, now-e.newest.at-jitter) - (e.spilled - e.newest.spilled)
@@ -96,19 +97,27 @@ func (e *Estimator) wait(now seconds, need float64) seconds {
 	if e.doubt.overdraft() > 0 {
 		return 0
 	}
-	var wait seconds
-	if e.refill.known() == 0 && now < e.shortAt+2*e.reset.horizon+longestSpacing && level < e.top && !e.reset.fresh && !e.reset.whole {
-		pace := max(e.top/e.reset.period(), e.refill.rate()*1.2)
-		gap := max(e.reset.period()*math.Pow(8, -(level-need)/e.unit-0.5), 0.95*(1-math.Pow(e.remaining/e.top, 4))*e.unit/pace)
-		wait = min(e.log.last+min(gap, longestSpacing)-now, e.unit/4/e.refill.rate())
-		if wait > 0 && level < e.top/4 {
-			e.shortAt = now
-		}
-	}
+	wait := e.spacing(now, level, need)
 	if e.crowd.contested(now, level-need, e.unit) {
 		wait = max(wait, e.crowd.wait(now))
 	}
 	return min(wait, untilReset)
+}
+
+// spacing is the wait of a call for which there is room. It applies only after calls have found too little, and
+// only to a count that is not known to be a bucket or to come back whole.
+func (e *Estimator) spacing(now seconds, level, need float64) seconds {
+	if e.refill.known() > 0 || e.reset.fresh || e.reset.whole || level >= e.top || now > e.shortAt+2*e.reset.horizon+longestSpacing {
+		return 0
+	}
+	period := e.reset.period()
+	even := trusted * (1 - math.Pow(e.remaining/e.top, 4)) * e.unit * period / e.top
+	gap := min(max(even, period*math.Pow(8, -(level-need)/e.unit-0.5)), longestSpacing)
+	wait := min(e.log.last+gap-now, e.unit/4/e.refill.rate())
+	if wait > 0 && level < e.top/4 {
+		e.shortAt = now
+	}
+	return wait
 }
 
 // Spend records a call that is being sent. queued says that it has waited.
@@ -122,7 +131,7 @@ func (e *Estimator) Spend(at time.Time, cost float64, queued bool) Mark {
 		m.probe = now >= e.probeAt()-1e-3 && e.wait(now, cost) > 0
 		m.counted = !m.probe && e.newest.batch != nil && (e.sure-e.log.total >= cost || e.refill.known() > 0 && !e.reset.fresh)
 		if e.crowd.contested(now, e.level(now)-cost, e.unit) {
-			e.crowd.spend(now, cost)
+			e.crowd.lastAt, e.crowd.lastCost = now, cost
 		}
 		e.reset.spend(now, e.log.total, queued)
 	}
@@ -151,7 +160,7 @@ func (e *Estimator) Observe(at time.Time, m Mark, stated *quota.Reading, outcome
 	e.known, e.heardAt = true, now
 	e.doubt.observe(m, r.Remaining, outcome, first, r.Remaining < 2*e.unit, r.Remaining < 1 && e.refill.known() == 0)
 	if outcome == Passed && m.probe {
-		first, e.reset = true, reset{} // what it was waiting for was not true
+		first, e.reset = true, reset{whole: r.Remaining+m.cost >= e.top} // what it was waiting for was not true
 	}
 	unmarked := m.batch == nil
 	if unmarked {
@@ -186,12 +195,9 @@ func (e *Estimator) Observe(at time.Time, m Mark, stated *quota.Reading, outcome
 		e.refill.observe(m.at, supply, e.top-r.Remaining <= most-least+e.unit, e.top, e.unit, e.reset.horizon)
 	}
 	early := e.reset.observe(now, m, r, supply-e.sure >= e.unit/2 && outcome != Refused, e.top, e.refill.known())
-	if (early || supply-e.sure >= e.unit) && outcome != Refused && e.crowd.contested(now, 0, e.unit) && e.refill.rate() == 0 {
-		e.reset.gainedAt -= math.Pow(1-r.Remaining/e.top, 1.5) * e.reset.period() * 0.8 // others were there first
-	}
 	if outcome == Refused {
 		e.reset.refuse(now, r, pause.Seconds(), early)
-		if m.counted {
+		if m.counted || e.crowd.contested(now, 0, e.unit) {
 			e.crowd.refuse(now, m.at, e.top)
 		}
 		e.refill.disprove(now)
@@ -208,7 +214,7 @@ func (e *Estimator) Observe(at time.Time, m Mark, stated *quota.Reading, outcome
 		e.granted = 0
 	}
 	e.sure, e.remaining = supply, r.Remaining
-	e.crowd.setPace(now, e.remaining, e.unit, e.reset.left(now))
+	e.crowd.setPace(e.remaining, e.unit, e.reset.left(now))
 	if e.refill.known() > 0 && e.unit > 1 {
 		e.crowd.keepReserve((e.remaining + e.unit) / (e.top + e.unit))
 	}

@@ -41,7 +41,7 @@ func (e *Estimator) Forecast(at time.Time, need float64) (certain, likely time.D
 	case e.Refills():
 		return 0, duration(short/e.refill.rate() + jitter)
 	}
-	first := min(e.reset.due()-now, e.reset.horizon+2*e.reset.grain+e.reset.late)
+	first := min(e.reset.due()-now, e.reset.horizon+2*e.reset.grain)
 	if e.level(now) < 1 && e.probeAt() > now {
 		certain = duration(first - 2*e.reset.grain)
 	}
@@ -53,7 +53,7 @@ func (e *Estimator) Contradicts(at time.Time, m Mark, r *quota.Reading) bool {
 	if !e.Known(at) || m.batch == nil || e.reset.checking || m.at < e.newest.at {
 		return false
 	}
-	room := e.top/4 + 2*e.unit + e.crowd.contest.at(e.read(at))/8
+	room := e.top/4 + 2*e.unit + e.crowd.others(e.read(at))/8
 	return r.Remaining+m.batch.after < e.sure-room ||
 		r.Remaining+m.batch.before > e.sure+room+e.Rate()*(m.at-e.newest.at) && e.read(at) < e.reset.stated-2*e.reset.grain
 }

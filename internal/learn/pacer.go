@@ -43,6 +43,7 @@ type pacer struct {
 // round is a refusal, and those of the calls that were on their way when it came. It holds the state before them.
 type round struct {
 	estimate, rate float64
+	calls          float64 // since the round before
 	progress       float64 // through the cycle, up to 1
 	price          float64 // how many refusals it takes to end a cycle
 }
@@ -102,7 +103,7 @@ func (p *pacer) beginRound(m mark, now, pause seconds, price float64) {
 	if m.admittedSince(p.middle) >= enough && m.at-p.middle.at >= enough*jitter {
 		p.base, p.middle = p.middle, m
 	}
-	p.round = round{p.estimate, p.rate(), min(1, (p.climbed+1)/p.cycle), price}
+	p.round = round{p.estimate, p.rate(), float64(m.sent - p.last.sent), min(1, (p.climbed+1)/p.cycle), price}
 	p.last, p.backoff = m, 0
 	p.slowDown(now, pause)
 }

@@ -16,7 +16,6 @@ import (
 type reset struct {
 	horizon  seconds // the longest reset seen, which stands for the period
 	atLeast  seconds // the period, as refusals have shown it
-	late     seconds // how long after a reset the first call comes back
 	grain    seconds
 	instant  bool    // resets are stated as instants
 	stated   seconds // the newest reading's reset, as a moment
@@ -39,22 +38,20 @@ func (s *reset) due() seconds {
 	switch {
 	case s.fresh || s.horizon == 0:
 		return never
-	case s.whole:
-		return min(s.statedBy, s.gainedAt+s.period()+jitter)
-	case s.grain > 0 && !s.short():
-		return s.statedBy + s.late
+	case s.exact() && !s.whole:
+		return s.statedBy
 	}
 	return min(s.statedBy, s.gainedAt+s.period()+jitter)
 }
 
-// short reports whether the rounding of a reset is a good part of the period.
-func (s *reset) short() bool { return s.horizon <= 20*s.grain }
+// exact reports whether waiting out the rounding of a reset costs less than a twentieth of the period.
+func (s *reset) exact() bool { return s.grain > 0 && s.horizon > 20*s.grain }
 
 // period is the horizon, corrected for rounding. An instant that is rounded up makes a short period look a second
 // longer, and finding out is worth one refusal. A long period is a round number, which a late call sees less of.
 func (s *reset) period() seconds {
 	switch round := 5 * s.grain; {
-	case !s.short() && round > 0:
+	case s.exact():
 		return max(s.atLeast, math.Ceil(s.horizon/round)*round)
 	case s.instant && s.horizon >= 2*s.grain:
 		return max(s.atLeast, s.horizon-s.grain)
@@ -109,7 +106,6 @@ func (s *reset) observe(now seconds, m Mark, r *quota.Reading, gained bool, top,
 	}
 	s.horizon = max(s.horizon, left, s.grain, jitter)
 	s.stated, s.statedBy = now+left, now+left+s.grain
-	s.late = min(s.horizon/top, longestSpacing)
 	return unconfirmed
 }
 
@@ -122,10 +118,10 @@ func (s *reset) refuse(now seconds, r *quota.Reading, pause seconds, early bool)
 			s.atLeast = min(s.period()+s.grain, s.horizon+2*s.grain)
 		}
 		s.gainedAt = min(s.gainedAt, now-s.period()+max(s.grain/4, r.Reset.Seconds()-s.grain))
-	case s.grain == 0 && early && pause == 0:
-		s.horizon *= 2
-	}
-	if s.grain == 0 && pause > 0 {
+	case s.grain == 0 && pause == 0: // the period is longer than this, so back off exponentially
+		spent := now - s.openedAt
+		s.horizon, s.statedBy = max(s.horizon, spent), now+min(max(spent/2, firstHorizon/4), longestBackoff)
+	case s.grain == 0:
 		s.horizon, s.statedBy = max(s.horizon, math.Floor(now+pause-s.openedAt)), now+pause
 	}
 }

@@ -148,7 +148,7 @@ func (r *replica) print(sentAt seconds, a *Answer) {
 	fmt.Printf("%p sent %.3f now %.3f %d ", r, sentAt, r.now, a.Outcome)
 	if len(a.Readings) > 0 {
 		e := &r.quota.counts[0].Estimator
-		fmt.Printf("R %.0f reset %v lvl %.1f rate %.1f whole %t H %.1f Z %.0f pace %.1f c %.1f\n", a.Readings[0].Remaining, a.Readings[0].Reset, e.Level(a.At), e.refill.rate(), e.reset.whole, e.reset.horizon, e.crowd.contest.amount, e.crowd.pace, e.crowd.caution.amount)
+		fmt.Printf("R %.0f reset %v lvl %.1f rate %.1f whole %t H %.1f Z %.0f pace %.1f c %.1f\n", a.Readings[0].Remaining, a.Readings[0].Reset, e.Level(a.At), e.refill.rate(), e.reset.whole, e.reset.horizon, e.crowd.contest, e.crowd.pace, e.crowd.caution)
 		return
 	}
 	t := &r.throttle

@@ -130,7 +130,7 @@ func (t *Throttle) start(now seconds, rate float64) {
 // that the server is known to admit calls like this one at times.
 func (t *Throttle) Refuse(k *Ticket, a *Answer, admits bool) Verdict {
 	now, pause, ambiguous := t.now(a.At), a.Pause.Seconds(), a.Outcome == Unavailable
-	t.usedAt, t.admits = now, t.admits || admits
+	t.usedAt, t.admits = now, admits
 	t.Done(k)
 	believed := k.sent == 0 || t.refuse(k, now, pause, ambiguous)
 	if !t.pacer.on && pause > 0 && !ambiguous {
@@ -145,12 +145,12 @@ func (t *Throttle) Refuse(k *Ticket, a *Answer, admits bool) Verdict {
 func (t *Throttle) refuse(k *Ticket, now, pause seconds, ambiguous bool) (believed bool) {
 	p, c := &t.pacer, &t.chance
 	sameRound := k.sent <= t.roundEnd
-	if p.on && !t.NoCap {
-		t.cap.refuse(t.others(k), !sameRound)
+	if p.on && !t.NoCap && !sameRound && k.sent > c.to { // of calls sent together, any may have come last
+		t.cap.refuse(t.others(k))
 	}
 	t.refused++
 	p.rtt = now - k.at
-	dense := t.run.add(mark{k.sent, t.refused, k.at, 0})
+	dense := t.run.add(mark{k.sent, t.refused, k.at, 0}, c.tolerated())
 	switch {
 	case !p.on && ambiguous:
 		if dense && now > t.faultUntil {
@@ -173,6 +173,10 @@ func (t *Throttle) refuse(k *Ticket, now, pause seconds, ambiguous bool) (believ
 			t.limit = limit{} // an outage
 		}
 	default:
+		if c.restart {
+			c.restart = false
+			t.start(now, p.rate())
+		}
 		return false
 	}
 	return true

@@ -1,0 +1,148 @@
+package limiter_test
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"time"
+
+	"github.com/steady/steady"
+	"github.com/steady/steady/internal/testkit"
+	"github.com/steady/steady/transport"
+)
+
+// sort describes calls that are alike. A %d in the URL is new for each.
+type sort struct {
+	method, url, token, tenant string
+	size                       int
+}
+
+func (s sort) send(ctx context.Context, rt http.RoundTripper, id int, header ...string) (status int, took time.Duration) {
+	url := strings.ReplaceAll(s.url, "%d", fmt.Sprint(id))
+	req, _ := http.NewRequestWithContext(transport.WithTenant(ctx, s.tenant), s.method, url, strings.NewReader(strings.Repeat("x", s.size)))
+	req.Header.Set("Authorization", s.token)
+	for _, name := range header {
+		req.Header.Set(name, "1")
+	}
+	began := time.Now()
+	if resp, err := rt.RoundTrip(req); err == nil {
+		status = resp.StatusCode
+		resp.Body.Close()
+	}
+	return status, time.Since(began)
+}
+
+func TestOneSortOfCallsTroubleStaysItsOwn(t *testing.T) {
+	const slack, kube = "https://slack.com/api/", "https://kube.test/api/v1/namespaces/shop/"
+	history := sort{method: "POST", url: slack + "conversations.history", token: "a"}
+	wait := answers(429, "Retry-After", "30")
+	for name, c := range map[string]struct {
+		bad, good sort
+		refusal   testkit.Step
+		patience  time.Duration // the longest that a bad call may take
+	}{
+		"another method of Slack's": {history, sort{method: "POST", url: slack + "chat.postMessage", token: "a"}, wait, time.Hour},
+		"another workspace":         {history, sort{method: "POST", url: history.url, token: "b"}, wait, time.Hour},
+		"another tenant":            {sort{url: "https://api.test/items/%d", tenant: "a"}, sort{url: "https://api.test/items/%d", tenant: "b"}, wait, time.Hour},
+		"one endpoint's 503":        {sort{url: kube + "metrics/%d"}, sort{url: kube + "leases/%d"}, answers(503, "Retry-After", "30"), time.Hour},
+		"evictions":                 {sort{method: "POST", url: kube + "pods/web-%d/eviction"}, sort{method: "POST", url: kube + "events"}, answers(429), 10 * time.Second},
+		"an oversized message":      {sort{method: "POST", url: "https://api.test/ping.v1/Ping", size: 1 << 16}, sort{method: "POST", url: "https://api.test/ping.v1/Ping", size: 100}, answers(429), 10 * time.Second},
+		"a cached 403":              {sort{url: "https://api.test/user"}, sort{url: "https://api.test/user"}, answers(403, append(plainSays("60", "0", "3600"), "X-From-Cache", "1")...), 10 * time.Second},
+	} {
+		inBubble(t, name, func(t *testing.T) {
+			stack := steady.New(steady.Config{Base: transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
+				if req.Header.Get("Bad") != "" {
+					return c.refusal(req)
+				}
+				return answers(200)(req)
+			})})
+			var calls sync.WaitGroup
+			for i := range 100 {
+				calls.Go(func() {
+					if status, took := c.good.send(t.Context(), stack, i); status != http.StatusOK || took != answerTime {
+						t.Errorf("good call %d got %d after %v", i, status, took)
+					}
+				})
+				time.Sleep(100 * time.Millisecond)
+				if i%4 == 3 {
+					calls.Go(func() {
+						if _, took := c.bad.send(t.Context(), stack, i, "Bad"); took > c.patience+time.Second {
+							t.Errorf("bad call %d took %v", i, took)
+						}
+					})
+				}
+			}
+			calls.Wait()
+		})
+	}
+}
+
+func TestAJobWithNoDeadlineLosesNoCallToAQuotaThatComesBack(t *testing.T) {
+	for name, state := range map[string]func(http.Header, standing){
+		"silent":   nil,
+		"stated":   asPlain,
+		"no reset": func(h http.Header, s standing) { stateThree(h, "X-Ratelimit-%s", s, ""); h.Del("X-Ratelimit-Reset") },
+	} {
+		for _, workers := range []int{1, 30} {
+			for _, window := range []bool{true, false} {
+				inBubble(t, fmt.Sprintf("%s, %d workers, window %t", name, workers, window), func(t *testing.T) {
+					stack := steady.New(steady.Config{Base: &allowance{size: 50, period: 90 * time.Second, window: window, state: state}})
+					var (
+						job  sync.WaitGroup
+						next atomic.Int64
+					)
+					for range workers {
+						job.Go(func() {
+							for id := next.Add(1); id <= 250; id = next.Add(1) {
+								if status, took := (sort{url: "https://api.test/items/%d"}).send(t.Context(), stack, int(id)); status != http.StatusOK {
+									t.Errorf("call %d got %d after %v", id, status, took)
+								}
+							}
+						})
+					}
+					job.Wait()
+				})
+			}
+		}
+	}
+}
+
+func TestRefusalsOfChanceCostNoMoreCallsThanAPlainClientLoses(t *testing.T) {
+	for _, status := range []int{http.StatusTooManyRequests, http.StatusServiceUnavailable} {
+		for _, share := range []float64{0.1, 0.3, 0.6} {
+			inBubble(t, fmt.Sprint(status, " for ", share), func(t *testing.T) {
+				var mu sync.Mutex
+				random := rand.New(rand.NewPCG(1, 2))
+				stack := steady.New(steady.Config{Base: transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
+					mu.Lock()
+					refused := random.Float64() < share
+					mu.Unlock()
+					if refused {
+						return answers(status)(req)
+					}
+					return answers(200)(req)
+				})})
+				passed := 0.0
+				results := offer(25*time.Millisecond, 40*time.Second, func(i int) testkit.Result {
+					ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
+					defer cancel()
+					return getPath(ctx, stack, fmt.Sprint("/items/", i))
+				})
+				for _, r := range results {
+					if r.Status == http.StatusOK {
+						passed++
+					}
+				}
+				if got := passed / float64(len(results)); got < 1-share {
+					t.Errorf("%.2f of the calls passed, where a plain client gets %.2f", got, 1-share)
+				}
+			})
+		}
+	}
+}
