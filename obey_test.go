@@ -111,17 +111,3 @@ func TestAVerdictsReach(t *testing.T) {
 		}
 	}
 }
-
-func TestAVerdictsReach(t *testing.T) {
-	for body, want := range map[string][2]bool{"call": {false, false}, "endpoint": {true, false}, "all": {true, true}} {
-		for i, url := range []string{"http://api.test/orders", "http://api.test/users"} {
-			synctest.Test(t, func(t *testing.T) {
-				stack := steady.New(steady.Config{Base: kit.Play(kit.Answer(200, body), healthy), Classify: byBody, Retry: retry.Config{Disabled: true}})
-				kit.Get(t.Context(), stack, "http://api.test/orders").Want(t, 200, body)
-				if took := kit.Get(t.Context(), stack, url).Took; took >= 10*time.Second != want[i] {
-					t.Errorf("after a throttle of %q, %s waited %v", body, url, took)
-				}
-			})
-		}
-	}
-}

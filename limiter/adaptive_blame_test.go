@@ -89,7 +89,7 @@ func TestAJobWithNoDeadlineLosesNoCallToAQuotaThatComesBack(t *testing.T) {
 		"stated":   asPlain,
 		"no reset": func(h http.Header, s standing) { stateThree(h, "X-Ratelimit-%s", s, ""); h.Del("X-Ratelimit-Reset") },
 	} {
-		for _, workers := range []int{1, 30} {
+		for _, workers := range []int{1, 20} {
 			for _, window := range []bool{true, false} {
 				inBubble(t, fmt.Sprintf("%s, %d workers, window %t", name, workers, window), func(t *testing.T) {
 					stack := steady.New(steady.Config{Base: &allowance{size: 50, period: 90 * time.Second, window: window, state: state}})

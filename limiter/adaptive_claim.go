@@ -72,17 +72,17 @@ func (c *attemptClaim) Needs(dst []admit.Need) ([]admit.Need, error) {
 	if g := acct.global; g != nil && !g.idle(time.Now()) {
 		dst = append(dst, admit.Need{Queue: &g.Queue, Constraint: g, Cost: 1})
 	}
-	if q := acct.quotas.of(c.endpoint); q != nil {
+	if q := acct.quotas.of(c.endpoint); q != nil && !c.isSilent(q) {
 		c.quota.needed = q
 		dst = append(dst, admit.Need{Queue: &q.Queue, Constraint: &c.quota, Cost: 1})
 	}
-	if len(acct.throttles) == 0 {
-		return dst, nil
-	}
-	if t := acct.throttleOf(c.family()); t != nil {
+	for _, t := range c.throttles() {
+		if t == nil {
+			continue
+		}
 		if c.asked = time.Now(); t.blame.Covers(c.traits()) {
 			c.throttle.needed = t
-			dst = append(dst, admit.Need{Queue: &t.Queue, Constraint: &c.throttle, Cost: 1})
+			return append(dst, admit.Need{Queue: &t.Queue, Constraint: &c.throttle, Cost: 1}), nil
 		}
 	}
 	return dst, nil
@@ -163,7 +163,11 @@ func (c *attemptClaim) hear(a *answer) (events []transport.Event) {
 	case turnedAway:
 		events = c.hearRefusal(events, a)
 	case a.Outcome == learn.Passed:
-		events = c.hearPass(events, a.At)
+		for _, t := range c.throttles() {
+			if t != nil {
+				events = c.hearPass(events, t, a.At)
+			}
+		}
 	}
 	return events
 }

@@ -32,6 +32,10 @@ type quotaLane struct {
 	inFlight int
 	admitted bool // it has let a call pass
 	dropped  bool // to make room
+
+	// silent is the calls of its routes whose answers do not state it, such as those of another tenant.
+	silent    *learn.Blame
+	misjudged int // how often one of them has stated it after all
 }
 
 // quotaName is what the server calls a quota. It is zero for one that has no name.
@@ -216,15 +220,37 @@ func (c *quotaClaim) end() {
 	}
 }
 
+// isSilent reports whether calls like this one have been found not to draw on the quota of their route.
+func (c *attemptClaim) isSilent(q *quotaLane) bool {
+	return q.silent != nil && q.silent.Covers(c.traits())
+}
+
+func (c *attemptClaim) hearSilence(a *answer) {
+	switch q := c.account.Value.quotas.of(c.endpoint); {
+	case q == nil:
+	case len(a.Readings) > 0 && c.isSilent(q):
+		if !q.silent.Clear(c.traits()) {
+			q.silent = nil
+			q.misjudged++
+		}
+	case len(a.Readings) == 0 && a.Outcome == learn.Passed && q.misjudged < silentAnswers:
+		if q.silent == nil {
+			q.silent = new(learn.Blame)
+		}
+		q.silent.Refuse(c.traits(), false)
+	}
+}
+
 // hearQuota gives an answer to the stated quota that it is about. It returns that quota if it explains a refusal.
 func (c *attemptClaim) hearQuota(events []transport.Event, a *answer) (_ []transport.Event, explains *quotaLane) {
 	acct, q := c.account.Value, c.quota.charged
 	defer c.quota.end()
+	c.hearSilence(a)
 	if len(a.Readings) > 0 {
 		if q = acct.place(&c.quota, c.endpoint, &a.Answer); q != c.quota.charged {
 			c.quota.end()
 		}
-	} else if a.Outcome == learn.Passed {
+	} else if a.Outcome == learn.Passed && q != nil {
 		acct.quotas.leave(c.endpoint)
 	}
 	if q == nil {

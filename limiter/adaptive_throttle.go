@@ -14,10 +14,15 @@ import (
 // maxThrottles bounds the families of one account that are throttled apart. Any more share one lane.
 const maxThrottles = 16
 
+// flowingAfter is how many calls in a row can pass even while a limit is still being found.
+const flowingAfter = 3
+
 // family is a method and the first telling segment of a path. The zero family is all that found no room.
+// Refusals that state a pause are kept apart, so that it holds no call which has only drawn bare ones.
 type family struct {
 	method endpoint.Trait
 	path   uint64
+	pauses bool
 }
 
 // throttleLane is the refusals of one family that no stated count explains, and the limit learned from them.
@@ -32,7 +37,7 @@ type throttleLane struct {
 	refused    bool      // by more than what may be a fault
 	admitted   bool      // a covered call has passed
 	othersPass bool      // one that is not covered has, and was sent after the first refusal
-	flowing    bool      // a covered call has passed since the last refusal
+	flowing    int       // covered calls that have passed since the last refusal
 }
 
 func (t *throttleLane) idle(now time.Time) bool { return t.lane.idle(now) && t.Idle(now) }
@@ -98,26 +103,32 @@ func (c *throttleClaim) end() {
 	}
 }
 
-func (c *attemptClaim) family() family { return family{c.traits()[endpoint.Method], c.endpoint.Family} }
+func (c *attemptClaim) family(pauses bool) family {
+	return family{c.traits()[endpoint.Method], c.endpoint.Family, pauses}
+}
 
-// hearPass tells the call's family, if that has been refused before, that the call has passed.
-func (c *attemptClaim) hearPass(events []transport.Event, now time.Time) []transport.Event {
-	if len(c.account.Value.throttles) == 0 {
-		return events
+// throttles returns the lanes of the call's family, of which the first that covers it binds it. Either may be nil.
+func (c *attemptClaim) throttles() (lanes [2]*throttleLane) {
+	if acct := c.account.Value; len(acct.throttles) > 0 {
+		if lanes = [...]*throttleLane{acct.throttleOf(c.family(true)), acct.throttleOf(c.family(false))}; lanes[0] == lanes[1] {
+			lanes[1] = nil
+		}
 	}
-	t, traits := c.account.Value.throttleOf(c.family()), c.traits()
-	if t == nil {
-		return events
-	}
+	return lanes
+}
+
+// hearPass tells a lane of the call's family that the call has passed.
+func (c *attemptClaim) hearPass(events []transport.Event, t *throttleLane, now time.Time) []transport.Event {
+	traits, ticket := c.traits(), &c.throttle.ticket
 	if t != c.throttle.charged {
-		c.throttle.end()
+		ticket = new(learn.Ticket)
 	}
 	if t.pause.Left(now) > time.Second && c.asked.After(t.pausedAt) && !t.pausedAt.IsZero() {
 		t.blame.Narrow(traits)
 	}
 	if t.blame.Pass(traits); t.blame.Covers(traits) {
-		t.admitted, t.flowing = true, true
-		t.Pass(now, &c.throttle.ticket)
+		t.admitted, t.flowing = true, t.flowing+1
+		t.Pass(now, ticket)
 	} else if c.asked.After(t.opened) {
 		t.othersPass = true
 	}
@@ -127,7 +138,10 @@ func (c *attemptClaim) hearPass(events []transport.Event, now time.Time) []trans
 
 // hearRefusal learns from a refusal that no stated count explains, and says what that means for a retry.
 func (c *attemptClaim) hearRefusal(events []transport.Event, a *answer) []transport.Event {
-	t := c.account.Value.openThrottle(c.family(), a.At)
+	t := c.throttle.charged
+	if t == nil || a.Pause > 0 {
+		t = c.account.Value.openThrottle(c.family(a.Pause > 0), a.At)
+	}
 	if t != c.throttle.charged {
 		c.throttle.end()
 	}
@@ -142,10 +156,11 @@ func (c *attemptClaim) hearRefusal(events []transport.Event, a *answer) []transp
 		}
 		events = t.hold(events, a.At, a.Pause)
 	}
-	// A retry that is refused while others are admitted may be at fault itself.
 	c.call.Paced = c.call.Paced || v.Limit
-	a.temporary = v.Limit && passes && !(t.flowing && layer.KindOf(c.call.Req.Context()) == transport.AttemptRetry)
-	t.refused, t.flowing = t.refused || a.Outcome == learn.Refused, false
+	// A retry that is refused while others are admitted may be at fault itself.
+	atFault := t.flowing > flowingAfter && layer.KindOf(c.call.Req.Context()) == transport.AttemptRetry
+	a.temporary = (v.Limit || a.Outcome == learn.Refused) && passes && !atFault
+	t.refused, t.flowing = t.refused || a.Outcome == learn.Refused, 0
 	t.Wake()
 	return t.announce(events, a.At, t.View)
 }

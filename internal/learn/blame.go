@@ -20,6 +20,11 @@ type suspects struct {
 	novelty float64
 	excused float64 // taken off novelty since the last refusal
 	wide    bool
+
+	// A value that most passing calls have, and no refused one, is cleared. A majority vote finds it.
+	favourite endpoint.Trait
+	lead      int
+	cleared   []endpoint.Trait
 }
 
 const (
@@ -34,7 +39,7 @@ const (
 // outside returns the widest trait in which a call differs from the group, or nil.
 func (b *Blame) outside(call *endpoint.Traits) *suspects {
 	for kind := range b.traits {
-		if s := &b.traits[kind]; !s.wide && !slices.Contains(s.latest, call[kind]) {
+		if s := &b.traits[kind]; !s.wide && !slices.Contains(s.latest, call[kind]) || slices.Contains(s.cleared, call[kind]) {
 			return s
 		}
 	}
@@ -48,8 +53,25 @@ func (b *Blame) Covers(call *endpoint.Traits) bool { return b.outside(call) == n
 func (b *Blame) Pass(call *endpoint.Traits) {
 	if s := b.outside(call); s == nil {
 		b.passed = true
+		for kind := range b.traits {
+			b.traits[kind].vote(call[kind])
+		}
 	} else if s.excused < mostExcused {
 		s.novelty, s.excused = max(0, s.novelty-excuse), s.excused+excuse
+	}
+}
+
+func (s *suspects) vote(value endpoint.Trait) {
+	switch {
+	case !s.wide:
+	case s.lead == 0:
+		s.favourite, s.lead = value, 1
+	case value != s.favourite:
+		s.lead--
+	case s.lead < widenAt:
+		s.lead++
+	case len(s.cleared) < widenAt && !slices.Contains(s.latest, value):
+		s.cleared, s.lead = append(s.cleared, value), 0
 	}
 }
 
@@ -63,6 +85,7 @@ func (b *Blame) Refuse(call *endpoint.Traits, local bool) {
 		case !repeated && !(local && endpoint.Kind(kind) == endpoint.Route):
 			s.novelty = min(s.novelty+1, 2*widenAt)
 		}
+		s.cleared = slices.DeleteFunc(s.cleared, func(value endpoint.Trait) bool { return value == call[kind] })
 		s.excused, s.wide = 0, s.novelty >= widenAt || s.wide && s.novelty > 0
 		if len(s.latest) == remembered {
 			s.latest = slices.Delete(s.latest, 0, 1)
@@ -70,6 +93,16 @@ func (b *Blame) Refuse(call *endpoint.Traits, local bool) {
 		s.latest = append(s.latest, call[kind])
 	}
 	b.passed = false
+}
+
+// Clear takes the call's own URL out of the group. It reports false if too many have been.
+func (b *Blame) Clear(call *endpoint.Traits) bool {
+	s := &b.traits[endpoint.Target]
+	if len(s.cleared) >= widenAt {
+		return false
+	}
+	s.cleared = append(s.cleared, call[endpoint.Target])
+	return true
 }
 
 // Narrow records that a call passed which a stated pause would have covered, had the group been right.

@@ -43,7 +43,6 @@ type pacer struct {
 // round is a refusal, and those of the calls that were on their way when it came. It holds the state before them.
 type round struct {
 	estimate, rate float64
-	calls          float64 // since the round before
 	progress       float64 // through the cycle, up to 1
 	price          float64 // how many refusals it takes to end a cycle
 }
@@ -94,7 +93,7 @@ func (p *pacer) spend(now seconds, queued bool) {
 func (p *pacer) beginRound(m mark, now, pause seconds, price float64) {
 	if m.admittedSince(p.last) <= 0 {
 		// That tells nothing of the rate. Back off exponentially, unless the server has said when.
-		p.backoff, p.next = min(max((now-p.last.at)/2, 1/p.rate()), longestBackoff), now
+		p.backoff, p.next = min(max((now-p.last.at)/4, 1/p.rate()), longestBackoff), now
 		if pause == 0 {
 			p.next += p.backoff
 		}
@@ -103,7 +102,7 @@ func (p *pacer) beginRound(m mark, now, pause seconds, price float64) {
 	if m.admittedSince(p.middle) >= enough && m.at-p.middle.at >= enough*jitter {
 		p.base, p.middle = p.middle, m
 	}
-	p.round = round{p.estimate, p.rate(), float64(m.sent - p.last.sent), min(1, (p.climbed+1)/p.cycle), price}
+	p.round = round{p.estimate, p.rate(), min(1, (p.climbed+1)/p.cycle), price}
 	p.last, p.backoff = m, 0
 	p.slowDown(now, pause)
 }
@@ -128,8 +127,11 @@ func (p *pacer) slowDown(now, pause seconds) {
 	// The refusal that ends a whole cycle was expected, and counts as admitted.
 	r, busy := p.round, p.last.at-p.base.at-(p.last.idle-p.base.idle)
 	measured := max(1, p.last.admittedSince(p.base)+r.progress) / max(busy, jitter)
-	// After a steep climb the mean says too little, if the server had more to give than it could save up.
-	p.estimate = min(r.rate, max(measured, backTo*r.estimate, min(backTo*r.rate, 2*measured)))
+	p.estimate = min(r.rate, measured)
+	if p.last.admittedSince(p.first) >= 2*enough {
+		// After a steep climb the mean says too little, if the server had more to give than it could save up.
+		p.estimate = max(p.estimate, backTo*r.estimate, min(backTo*r.rate, 2*measured))
+	}
 
 	// A cycle outlasts several pauses, to be worth one. But an estimate that rests on few calls is soon tested again.
 	const pauses, evidence = 6, 3

@@ -5,9 +5,6 @@ import "time"
 // UntilDone is the wait of a call that can go only when another has ended.
 const UntilDone time.Duration = 1<<63 - 1
 
-// faultLasts is how long answers that were shown to be a fault's are not taken for a limit's again.
-const faultLasts seconds = 30
-
 // Throttle learns a limit that no header states, from refusals alone. It holds nobody back until they are
 // dense, or state a pause. The zero value is ready to use.
 type Throttle struct {
@@ -15,24 +12,24 @@ type Throttle struct {
 	NoCap bool
 
 	clock
-	sent, refused int64
-	believed      int64 // refusals that were taken for a limit's
-	roundEnd      int64 // the last call that was sent before the last slowing down
-	inFlight      int
-	admits        bool    // the server is known to admit some calls
-	usedAt        seconds // the last refusal, or the last call that was held back
-	faultUntil    seconds
+	sent, refused      int64
+	believed           int64 // refusals that were taken for a limit's
+	roundEnd           int64 // the last call that was sent before the last slowing down
+	inFlight           int
+	admits             bool    // the server is known to admit some calls
+	usedAt             seconds // the last refusal, or the last call that was held back
+	awayFor, awayUntil seconds // see respite
 	limit
 }
 
 // limit is what a Throttle has inferred, and may have to forget.
 type limit struct {
-	run     run
-	pacer   pacer
-	cap     inFlightCap
-	chance  chance
-	easing  bool  // the pacer only lets out the calls that one pause has held
-	suspect trial // of whether slowing down stops answers that may be faults
+	run       run
+	pacer     pacer
+	cap       inFlightCap
+	chance    chance
+	easing    bool // the pacer only lets out the calls that one pause has held
+	restraint restraint
 }
 
 // Ticket ties an answer to the moment at which its call was sent. The zero Ticket stands for a call that the
@@ -64,7 +61,7 @@ func (t *Throttle) now(at time.Time) seconds {
 func (t *Throttle) hopeless() bool { return !t.admits && t.inFlight == 0 && t.pacer.on }
 
 func (t *Throttle) paces(queued bool) bool {
-	return t.pacer.on && !t.cap.on && !t.hopeless() && (queued || !t.easing)
+	return t.pacer.on && !t.cap.on && !t.hopeless() && (queued || !t.easing) && t.sent >= t.restraint.free.to
 }
 
 // Wait is how long to wait before asking again, or 0 if a call may go.
@@ -72,7 +69,7 @@ func (t *Throttle) Wait(at time.Time, queued bool) time.Duration {
 	switch now := t.now(at); {
 	case t.cap.on && t.inFlight >= t.cap.room():
 		return UntilDone
-	case t.paces(queued) && !t.chance.bursting(t.sent, now):
+	case t.paces(queued) && !t.chance.bursting(t.sent, now, &t.pacer):
 		return duration(t.pacer.next - now)
 	}
 	return 0
@@ -84,7 +81,7 @@ func (t *Throttle) Spend(at time.Time, queued bool) Ticket {
 	if t.paces(queued) {
 		t.pacer.spend(now, queued)
 	}
-	if t.chance.bursting(t.sent, now) {
+	if t.pacer.on && t.chance.bursting(t.sent, now, &t.pacer) {
 		t.chance.whole = t.sent+1 == t.chance.to
 	}
 	if queued {
@@ -112,6 +109,9 @@ func (t *Throttle) Pass(at time.Time, k *Ticket) {
 	if t.admits = true; k.sent == 0 {
 		return
 	}
+	if t.restraint.pass(k) {
+		t.lift(now)
+	}
 	capped := t.cap.on
 	if t.cap.pass(t.others(k)); capped && !t.cap.on {
 		t.start(now, float64(t.inFlight)/max(now-k.at, jitter)) // Little's law
@@ -133,63 +133,60 @@ func (t *Throttle) Refuse(k *Ticket, a *Answer, admits bool) Verdict {
 	t.usedAt, t.admits = now, admits
 	t.Done(k)
 	believed := k.sent == 0 || t.refuse(k, now, pause, ambiguous)
-	if !t.pacer.on && pause > 0 && !ambiguous {
+	if !t.pacer.on && pause > 0 && !ambiguous && believed {
 		t.start(now, 0)
 		t.easing = true
 	}
-	proven := !ambiguous || t.pacer.on && !t.easing && t.sent > t.suspect.to
+	proven := !ambiguous || t.pacer.on && !t.easing && t.sent > t.restraint.slower.to
 	return Verdict{Limit: believed && proven && !t.hopeless(), Binds: believed}
 }
 
 // refuse reports whether the refusal is taken for a limit's. One that asks for a long pause always is.
 func (t *Throttle) refuse(k *Ticket, now, pause seconds, ambiguous bool) (believed bool) {
-	p, c := &t.pacer, &t.chance
-	sameRound := k.sent <= t.roundEnd
-	if p.on && !t.NoCap && !sameRound && k.sent > c.to { // of calls sent together, any may have come last
-		t.cap.refuse(t.others(k))
+	p, c, r := &t.pacer, &t.chance, &t.restraint
+	sameRound := k.sent <= t.roundEnd || r.free.has(k.sent)
+	if p.on && !sameRound && k.sent > c.to { // of calls sent together, any may have come last
+		if !t.NoCap {
+			t.cap.refuse(t.others(k))
+		}
+		if !t.cap.on {
+			r.alternate(k.sent-t.run.to.sent, t.sent, now, p.rate(), c.doubts > 0 || now < t.awayUntil+respite)
+		}
 	}
 	t.refused++
 	p.rtt = now - k.at
-	dense := t.run.add(mark{k.sent, t.refused, k.at, 0}, c.tolerated())
+	dense := t.run.add(mark{k.sent, t.refused, k.at, 0})
 	switch {
-	case !p.on && ambiguous:
-		if dense && now > t.faultUntil {
-			t.beginTrial(now)
-		}
+	case now < t.awayUntil:
+		return pause > longestBackoff
 	case !p.on || t.easing:
-		if dense || t.easing && !sameRound {
-			t.start(now, 0)
-		}
+		t.begin(now, dense || t.easing && !sameRound && !ambiguous, ambiguous)
 	case sameRound:
 		t.believed++
 		p.extendRound(mark{k.sent, t.believed, k.at, k.idle}, now, pause)
-	case k.sent <= t.suspect.to:
-		if t.suspect.refused++; t.suspect.refused > 2 {
-			t.limit, t.faultUntil = limit{}, now+faultLasts
+	case r.slower.has(k.sent):
+		if r.refuse() {
+			t.lift(now)
 		}
 	case t.cap.on || p.backoff > 0 || pause > longestBackoff || !c.doubted(p.estimate) || c.try(k.sent, t.sent, now, dense, p):
 		t.slowDown(k, now, pause)
-		if ambiguous && t.believed-p.last.refused > enough {
+		if ambiguous && p.backoff > 0 && t.believed-p.last.refused > enough {
 			t.limit = limit{} // an outage
 		}
 	default:
-		if c.restart {
-			c.restart = false
-			t.start(now, p.rate())
-		}
 		return false
 	}
 	return true
 }
 
-// beginTrial asks whether answers that may be faults stop at half the rate that was admitted among them. It lasts
-// for so many calls that a fault would spoil eight. With none admitted it is an outage: the breaker's business.
-func (t *Throttle) beginTrial(now seconds) {
-	from, to := t.run.from, t.run.to
-	if admitted := to.admittedSince(from); admitted >= enough/2 {
-		calls := 8 / max(1-admitted/float64(to.sent-from.sent), sparse)
-		t.start(now, admitted/max(to.at-from.at, jitter)/2)
-		t.pacer.cycle, t.suspect = calls, trial{from: t.sent, to: t.sent + int64(calls)}
+func (t *Throttle) begin(now seconds, dense, ambiguous bool) {
+	if dense && !ambiguous {
+		t.start(now, 0)
+	} else if dense {
+		if rate, calls := t.restraint.beginSlower(t.sent, t.run.from, t.run.to); rate > 0 {
+			t.start(now, rate)
+			t.pacer.cycle = calls
+		}
 	}
 }
 
@@ -198,9 +195,20 @@ func (t *Throttle) slowDown(k *Ticket, now, pause seconds) {
 	if t.chance.doubts > 0 {
 		price = burst
 	}
-	t.believed, t.roundEnd = t.believed+max(1, t.chance.refused), t.sent
+	t.believed, t.roundEnd = t.believed+max(1, t.chance.count), t.sent
 	t.pacer.beginRound(mark{k.sent, t.believed, k.at, k.idle}, now, pause, price)
-	t.chance.believe(&t.pacer)
+	if t.pacer.backoff == 0 {
+		t.chance.believe(&t.pacer)
+	}
+}
+
+// lift gives up a limit that has proved needless.
+func (t *Throttle) lift(now seconds) {
+	if now > t.awayUntil+respite {
+		t.awayFor = 0
+	}
+	t.awayFor = min(max(respite, 2*t.awayFor), memory/2)
+	t.limit, t.awayUntil = limit{}, now+t.awayFor
 }
 
 // InFlight counts the calls that have a ticket and are not done.
