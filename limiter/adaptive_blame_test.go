@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/steady/steady"
-	"github.com/steady/steady/internal/testkit"
+	"github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/transport"
 )
 

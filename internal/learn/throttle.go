@@ -174,6 +174,9 @@ func (t *Throttle) refuse(k *Ticket, now, pause seconds, ambiguous bool) (believ
 			t.limit = limit{} // an outage
 		}
 	default:
+		if c.doubts > 0 && c.peak == never && p.cycle > 0 {
+			t.start(now, p.rate()) // no burst has borne the estimate out, so it may rest on chance alone
+		}
 		return false
 	}
 	return true
@@ -192,7 +195,7 @@ func (t *Throttle) begin(now seconds, dense, ambiguous bool) {
 
 func (t *Throttle) slowDown(k *Ticket, now, pause seconds) {
 	price := 1.0
-	if t.chance.doubts > 0 {
+	if t.chance.doubts > 0 && t.pacer.climbed >= t.pacer.cycle {
 		price = burst
 	}
 	t.believed, t.roundEnd = t.believed+max(1, t.chance.count), t.sent
