@@ -35,6 +35,7 @@ func TestAHookThatPanicsLeaksNothing(t *testing.T) {
 		"lost":      {kit.Lost(io.EOF), ok},
 	} {
 		for n, panicked := int32(1), true; panicked; n++ {
+			panicked = false // in case -run skips it
 			t.Run(fmt.Sprint(name, "/", n), func(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) { panicked = checkPanickingHook(t, steps, n) })
 			})

@@ -81,17 +81,19 @@ func (r *run) reserve() (err error) {
 var errPanicked = errors.New("a layer beneath panicked")
 
 // send ends the attempt unless it returns a response.
-func (r *run) send(next http.RoundTripper, req *http.Request) (resp *http.Response, err error) {
-	err = errPanicked
+func (r *run) send(next http.RoundTripper, req *http.Request) (*http.Response, error) {
+	failure := errPanicked
 	defer func() {
-		if err != nil {
-			r.endUnanswered(err)
+		if failure != nil {
+			r.endUnanswered(failure)
 		}
 	}()
 	r.budgets.noteHealth(req)
-	if resp, err = attempt.Send(next, req); err == nil {
-		r.claim.Observe(req, resp)
+	resp, err := attempt.Send(next, req)
+	if err == nil {
+		r.claim.Observe(req, resp) // a Dialect or an observer may panic
 	}
+	failure = err
 	return resp, err
 }
 

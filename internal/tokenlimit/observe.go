@@ -19,11 +19,10 @@ func (c *Claim) Observe(req *http.Request, resp *http.Response) {
 	if c == nil || c.limits == nil || !c.limiter.cfg.Learns(c.call.Model) {
 		return
 	}
-	events := c.observe(tokenReadings(c.limiter.cfg.Read(resp.Header)), resp.StatusCode)
 	var guard respbody.Guard
 	defer guard.Close()
 	guard.Hold(resp)
-	for _, e := range events {
+	for _, e := range c.observe(tokenReadings(c.limiter.cfg.Read(resp.Header)), resp.StatusCode) {
 		transport.Emit(req, e)
 	}
 	guard.Hold(nil)
