@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -182,6 +184,36 @@ func TestAKeyOfTheUsersOwnFailsAsOne(t *testing.T) {
 		r.call(20, down)
 		if err := kit.Get(r.Context(), r.rt, url+"other").Err; !errors.Is(err, breaker.ErrOpen) {
 			r.Errorf("error %v, want ErrOpen", err)
+		}
+	})
+}
+
+// For 25 s the server answers nothing, and then it answers all that it was sent.
+func TestShortDeadlinesDoNotStopCallsWithTimeToSpare(t *testing.T) {
+	run(t, breaker.Config{}, func(r rig) {
+		ends := time.Now().Add(25 * time.Second)
+		r.server.Then(func(req *http.Request) (*http.Response, error) { return kit.After(time.Until(ends), ok)(req) })
+		var (
+			wg            sync.WaitGroup
+			lost, stopped atomic.Int32
+		)
+		within := func(d time.Duration, count *atomic.Int32) {
+			wg.Go(func() {
+				ctx, cancel := context.WithTimeout(r.Context(), d)
+				defer cancel()
+				if errors.Is(kit.Get(ctx, r.rt, url).Err, breaker.ErrOpen) {
+					count.Add(1)
+				}
+			})
+		}
+		for i := range 1000 {
+			if within(2*time.Second, &stopped); i%5 == 0 {
+				within(30*time.Second, &lost)
+			}
+			time.Sleep(20 * time.Millisecond)
+		}
+		if wg.Wait(); lost.Load() > 0 || stopped.Load() < 800 {
+			t.Errorf("%d of 200 calls with 30 s were refused, and %d of 1000 with 2 s", lost.Load(), stopped.Load())
 		}
 	})
 }

@@ -74,7 +74,11 @@ func (c *claim) findCircuit() {
 	now := time.Now()
 	h.breaker.sweep(now)
 	c.describe()
-	switch found := h.circuitOf(now, &c.traits); {
+	var timeLeft time.Duration
+	if deadline, ok := c.call.Req.Context().Deadline(); ok && c.mayWait {
+		timeLeft = deadline.Sub(now)
+	}
+	switch found := h.circuitOf(now, &c.traits, timeLeft); {
 	case found != nil && found != c.circuit:
 		found.stop(now)
 		c.circuit = found
@@ -156,6 +160,7 @@ func (c *claim) Answered() bool {
 	if !c.call.Sent.IsZero() {
 		c.took = max(1, time.Since(c.call.Sent))
 	}
+	c.expired = c.call.Err != nil && layer.PastDeadline(c.call.Req.Context())
 	o, req := c.observation, c.call.Req
 	c.verdict, c.running = noEvidence, false
 	if stream != nil && o.verdict == success && !c.provesByHeaders {

@@ -46,11 +46,11 @@ func (b *Breaker) newHost(key keyed.Key) *host {
 // change is a state that has been entered.
 type change struct{ key, state string }
 
-// circuitOf returns the widest circuit that stops a call, or nil.
-func (h *host) circuitOf(now time.Time, traits *endpoint.Traits) *circuit {
+// circuitOf returns the widest circuit that stops a call, or nil. timeLeft is zero for a call with no deadline.
+func (h *host) circuitOf(now time.Time, traits *endpoint.Traits, timeLeft time.Duration) *circuit {
 	for g := range h.groupsOf(traits) {
 		switch c := g.circuit; {
-		case c == nil, c.narrow && !g.coverage.covers(traits):
+		case c == nil, c.narrow && (!g.coverage.covers(traits) || g.saysNothingOf(timeLeft)):
 		case c.untilOutlasted(now) <= 0:
 			h.succeed(now, g, c.probes[0].number)
 		default:

@@ -16,6 +16,7 @@ type observation struct {
 	repeat  bool          // a retry or a hedge, and so not a call of its own
 	took    time.Duration // zero if it was not timed
 	cut     bool          // it failed after its headers
+	expired bool          // it failed because its own deadline passed
 
 	// The circuit of which it was a probe, and how many probes of that had failed before.
 	probeOf *circuit
@@ -120,7 +121,7 @@ func (h *host) recordFailure(now time.Time, o *observation) {
 			widest = g
 		}
 	}
-	if widest != nil && h.circuitOf(now, &o.traits) == nil {
+	if widest != nil && h.circuitOf(now, &o.traits, 0) == nil {
 		h.open(now, widest)
 	}
 }

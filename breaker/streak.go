@@ -29,6 +29,7 @@ type streak struct {
 	began, latest   time.Time
 	slowest         time.Duration // of the failures that were timed, or zero
 	cut             bool          // one of them was a stream that had begun well
+	expired         int           // how many of them only ran out of their own deadlines
 
 	succeeded int64   // the highest number of a success
 	usual     float64 // the moving average of the failures between one success and the next
@@ -82,11 +83,20 @@ func (s *streak) fail(now time.Time, o *observation) bool {
 		s.first, s.began = o.number, now
 	}
 	s.attempts++
+	if o.expired {
+		s.expired++
+	}
 	if !o.repeat {
 		s.calls++
 	}
 	s.latest, s.slowest, s.cut = now, max(s.slowest, o.took), s.cut || o.cut
 	return true
+}
+
+// saysNothingOf reports whether a call with this much time may outlast the streak. If every failure was a short
+// deadline, the server may only be slow.
+func (s *streak) saysNothingOf(timeLeft time.Duration) bool {
+	return s.expired == s.attempts && s.slowest > 0 && timeLeft/outlastFactor > s.slowest
 }
 
 // isOutage reports whether the streak opens the circuit, now that the attempt with this number has
