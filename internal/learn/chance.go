@@ -92,7 +92,7 @@ func (c *chance) believe(p *pacer) {
 	case c.to == 0:
 	case c.doubts == 0 && c.peak < never:
 		*c = chance{rounds: c.rounds, stood: c.stood + 1}
-	case c.ignored && p.round.progress == 1: // ignoring it did no harm
+	case c.ignored && p.round.progress == 1, c.doubts > 0 && !c.whole: // nothing speaks against chance
 		*c = chance{rounds: c.rounds, doubts: benefitOfDoubt}
 	default:
 		*c = chance{rounds: c.rounds, doubts: max(0, c.doubts-1)}

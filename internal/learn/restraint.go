@@ -41,12 +41,12 @@ func (r *restraint) refuse() bool {
 // a burst has shown chance, and ever later if the limit keeps standing them.
 func (r *restraint) alternate(gap, sent int64, now seconds, pace float64, chance bool) {
 	const often, seldom = 1 / sparse, 3 / sparse
+	r.crowding += (max(0, seldom-float64(gap)) - r.crowding) / burst
 	if gap <= 1 {
 		return
 	}
 	r.alternations++
-	r.crowding += (max(0, seldom-float64(gap)) - r.crowding) / benefitOfDoubt
-	if seldom-r.crowding < often && (chance || r.alternations > enough) && r.alternations > r.due && sent >= r.free.to {
+	if seldom-r.crowding < often && (chance || r.alternations >= benefitOfDoubt) && r.alternations > r.due && sent >= r.free.to {
 		r.free, r.rate, r.due = trial{from: sent, to: sent + freeCalls, at: now}, pace, enough*r.alternations
 	}
 }

@@ -156,7 +156,7 @@ func (t *Throttle) refuse(k *Ticket, now, pause seconds, ambiguous bool) (believ
 	t.refused++
 	p.rtt = now - k.at
 	dense := t.run.add(mark{k.sent, t.refused, k.at, 0})
-	switch {
+	switch doubts := c.doubts; {
 	case now < t.awayUntil:
 		return pause > longestBackoff
 	case !p.on || t.easing:
@@ -174,8 +174,12 @@ func (t *Throttle) refuse(k *Ticket, now, pause seconds, ambiguous bool) (believ
 			t.limit = limit{} // an outage
 		}
 	default:
-		if c.doubts > 0 && c.peak == never && p.cycle > 0 {
-			t.start(now, p.rate()) // no burst has borne the estimate out, so it may rest on chance alone
+		if doubts == 0 && c.doubts > 0 { // the fall was chance's doing, so it is undone
+			if c.peak == never {
+				t.start(now, p.rate())
+			} else {
+				p.estimate = c.peak
+			}
 		}
 		return false
 	}
