@@ -38,15 +38,13 @@ type call struct {
 	luck     float64 // it prefers members that are at least this warm
 
 	// The lock guards these.
-	history *history
-	skipped []*health
-	refusal error     // why the first of them was skipped
-	blamed  []*member // set aside on this call's evidence
+	history    *history
+	skipped    []*health
+	refusal    error // why the first of them was skipped
+	rejections []rejection
 
-	throttles  int
-	rejections int            // of a member's credential or credit
-	rejection  verdict        // the latest of them
-	kept       attempt.Result // what the caller gets if nothing better comes, with the outcome of all attempts
+	throttles int
+	kept      attempt.Result // what the caller gets if nothing better comes, with the outcome of all attempts
 }
 
 // newCall also returns the request for the first attempt. After an error the body is closed.
@@ -83,7 +81,7 @@ func (c *call) try(req *http.Request) bool {
 		v.receive(resp)
 	}
 	c.keep(attempt.Result{Resp: resp, Err: err, Outcome: outcome})
-	if v.result.verdict == served && c.free {
+	if v.result.verdict == served && c.free && c.kept.Attempts == 1 {
 		return false
 	}
 
@@ -91,7 +89,9 @@ func (c *call) try(req *http.Request) bool {
 	v.locked(func(now time.Time) {
 		mayLeave := v.settle(outcome)
 		movesOn = mayLeave && c.replay.Possible() && v.Err() == nil && c.movesOn(v, now, isUnreachable(err, outcome))
-		c.weighRejections(v, movesOn)
+		if !movesOn {
+			v.weighRejections(now)
+		}
 	})
 	if v.announce(); movesOn && v.sent != nil {
 		transport.Emit(c.req, transport.Event{
@@ -113,14 +113,7 @@ func (c *call) movesOn(v *visit, now time.Time, unreachable bool) bool {
 	}
 	switch r.verdict {
 	case noCredential, noCredit:
-		if c.pool.peers.allReject && m.isActive() {
-			return false
-		}
-		if c.skip(m, nil); c.hasMember(now, suspect) {
-			return true
-		}
-		c.pool.peers.allReject = true
-		return false
+		return c.movesOnFromRejection(m, now)
 	case throttled:
 		c.throttles++
 		return c.key == 0 && c.throttles < maxThrottles && slices.ContainsFunc(c.pool.set.Load().members, func(other *member) bool {
@@ -136,26 +129,6 @@ func (c *call) movesOn(v *visit, now time.Time, unreachable bool) bool {
 		return c.hasMember(now, suspect)
 	default:
 		return false
-	}
-}
-
-// weighRejections follows each attempt. If a call ends with its credential or credit rejected by several members
-// and accepted by none, the fault is more likely the call's, so those that it set aside come back.
-func (c *call) weighRejections(v *visit, movesOn bool) {
-	switch v.result.verdict {
-	case served, rejected:
-		return
-	case noCredential, noCredit:
-		c.rejections, c.rejection = c.rejections+1, v.result.verdict
-	default:
-	}
-	if movesOn || c.rejections < 2 {
-		return
-	}
-	for _, m := range c.blamed {
-		if m.reason == c.rejection.reason() {
-			v.restore(m, time.Time{})
-		}
 	}
 }
 

@@ -64,6 +64,8 @@ type peers struct {
 	turns      uint64 // attempts sent
 	// allReject is set from when every member has rejected one call's credential or credit, until a success.
 	allReject bool
+	// Until doubtUntil, a rejection counts against a member only once another has accepted the same call.
+	doubtUntil time.Time
 }
 
 func (h *health) isActive() bool { return h.reason == "" }

@@ -332,3 +332,29 @@ func TestKeyedWritesLeaveAHungMember(t *testing.T) {
 		calls.Wait()
 	})
 }
+
+func TestATenantThatEveryMemberRejectsCostsTheOthersNoMember(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, events := newService(5), new(kit.Events)
+		stack, p := s.stack(alone(events))
+		s.setAll(func(req *http.Request) (*http.Response, error) {
+			if transport.Tenant(req.Context()) == "barred" {
+				return kit.After(latency/2, kit.Answer(401, "not for this endpoint"))(req)
+			}
+			return healthy(req)
+		})
+		barred := transport.WithTenant(t.Context(), "barred")
+		getEach(t.Context(), stack, 1)
+		getEach(barred, stack, 1)
+		before := len(events.Reasons(transport.EventMember))
+
+		s.set(0, faults["revoked"].step)
+		var others sync.WaitGroup
+		others.Go(func() { load(barred, stack, 3, 90*time.Second) })
+		failed := load(t.Context(), stack, 10, 90*time.Second).failed()
+		others.Wait()
+		if got := events.Reasons(transport.EventMember)[before:]; len(got) != 1 || asideFor(p, 0) != "revoked" || failed > 0 {
+			t.Errorf("%d calls failed, with %d events, and the pool is %+v", failed, len(got), p.Snapshot())
+		}
+	})
+}

@@ -66,6 +66,9 @@ func (v *visit) record(now time.Time, took time.Duration, resp *http.Response) {
 		all.measure(now, took)
 		all.allReject = false
 	}
+	if r.verdict == noCredential || r.verdict == noCredit {
+		v.noteRejection(now)
+	}
 	if v.generation != m.generation && (m.reason != hung || r.verdict != served) {
 		return
 	}
@@ -79,10 +82,6 @@ func (v *visit) record(now time.Time, took time.Duration, resp *http.Response) {
 		m.failures = 0
 	case failed:
 		v.countFailure(now, failing, &m.failures)
-	case noCredential, noCredit:
-		if isNews := !m.isAsideFor(v.call.scope); !all.allReject && v.setAside(m, now, r.verdict.reason(), longestRest) && isNews {
-			v.call.blamed = append(v.call.blamed, m)
-		}
 	default:
 	}
 	if r.pause > 0 {
