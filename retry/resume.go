@@ -63,7 +63,7 @@ func (b *resumingBody) Read(p []byte) (int, error) {
 		if b.download.Advance(n); n > 0 {
 			b.cut.retries = 0
 		}
-		switch atEOF := err == io.EOF; { //nolint:errorlint // only a bare EOF ends a body
+		switch atEOF := err == io.EOF; { // only a bare EOF ends a body
 		case err == nil:
 			return n, nil
 		case b.download.Done(), atEOF && !b.resumed:
