@@ -30,6 +30,7 @@ func StartSeaweed(t testing.TB) *Seaweed {
 	args := []string{
 		"server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false",
 		"-master.volumeSizeLimitMB=256", "-volume.max=64", "-master.peers=none",
+		"-volume.concurrentUploadLimitMB=0", "-filer.concurrentUploadLimitMB=0", "-s3.concurrentUploadLimitMB=0",
 		"-filer", "-filer.localSocket=filer.sock",
 		"-s3", "-s3.config=" + identities, "-s3.localSocket=s3.sock", "-s3.port.iceberg=0",
 	}
