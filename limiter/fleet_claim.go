@@ -81,6 +81,7 @@ func (c *fleetClaim) Wait(now time.Time, cost float64, _ bool) (time.Duration, e
 	}
 	debt := b.tokens.Wait(now, 0)
 	b.stock.expire(now, debt)
+	b.stock.fit(now, &b.tokens)
 	down := c.fleet.health.down.Load()
 	c.fromStock = b.stock.serves(c.arrived) && b.stock.lacks(cost) == 0 && (down || c.caller.heardBy(b.stock.fetched))
 	switch {

@@ -3,6 +3,8 @@ package limiter
 import (
 	"math"
 	"time"
+
+	"github.com/steady/steady/internal/bucket"
 )
 
 const (
@@ -38,6 +40,15 @@ func (s *stock) expire(now time.Time, debt time.Duration) {
 		s.expires = now.Add(debt).Add(shelfLife) // the rate may have changed
 	} else if s.units > 0 && now.Sub(s.expires) > lateTimer {
 		s.units, s.wasted = 0, true
+	}
+}
+
+// fit drops the units that the fleet's bucket has had time to refill. Stock can outlive its shelf life, when a
+// later grant renews it or a call gives it back, and would then come on top of a full burst.
+func (s *stock) fit(now time.Time, fleet *bucket.Bucket) {
+	refilled := max(0, fleet.Level(now)-fleet.Rate()*(shelfLife+lateTimer).Seconds())
+	if room := fleet.Burst() - refilled; s.units > room {
+		s.units = room
 	}
 }
 

@@ -91,7 +91,7 @@ func converseStream(ctx context.Context, client *bedrockruntime.Client, model st
 		return "", err
 	}
 	stream := out.GetStream()
-	defer stream.Close()
+	defer func() { _ = stream.Close() }()
 	for event := range stream.Events() {
 		if delta, ok := event.(*types.ConverseStreamOutputMemberContentBlockDelta); ok {
 			text += delta.Value.Delta.(*types.ContentBlockDeltaMemberText).Value
