@@ -4,6 +4,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/steady/steady/reads"
 	"github.com/steady/steady/transport"
@@ -20,6 +21,10 @@ func (p *patterns) add(ps *problems, at path, pattern string) (ok bool) {
 		ps.add(at, `must be a pattern such as "api.example.com/" or "POST api.example.com/v1/orders", with a lower-case host and no scheme or port`)
 		return false
 	}
+	if slip := slipIn(pattern); slip != "" {
+		ps.add(at, slip)
+		return false
+	}
 	defer func() {
 		if recover() != nil { // ServeMux has no other way to report a conflict
 			ps.add(at, "matches requests that another pattern does, and neither is the more specific")
@@ -27,6 +32,25 @@ func (p *patterns) add(ps *problems, at path, pattern string) (ok bool) {
 	}()
 	p.mux.Handle(pattern, http.NotFoundHandler())
 	return true
+}
+
+// slipIn names a habit from other routers that a ServeMux takes literally, or returns "". Such a pattern would
+// match nothing, and its calls would go without their stack's limits and keys.
+func slipIn(pattern string) string {
+	methodAndHost, segments, _ := strings.Cut(pattern, "/")
+	isWildcard := func(segment string) bool { return segment == "*" || segment == "**" || strings.HasPrefix(segment, ":") }
+	method := methodAndHost[:strings.LastIndexAny(methodAndHost, " \t")+1]
+	switch {
+	case method != strings.ToUpper(method) || strings.Contains(method, "*"):
+		return "must have its method in upper case, or have none to match every method"
+	case strings.Contains(methodAndHost, "*"):
+		return "cannot have a wildcard in its host: list each host, or have none to match every host"
+	case slices.ContainsFunc(strings.Split(segments, "/"), isWildcard):
+		return "must use {name} to match any one segment, or end in / to match all that follows"
+	case strings.Contains(segments, "?"):
+		return "cannot match a query"
+	}
+	return ""
 }
 
 func countPatterns(stacks map[name]stackSection) (n int) {
