@@ -8,6 +8,7 @@ import (
 	"log"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -57,13 +58,15 @@ func forTenant(ctx context.Context, tenant string, background bool) (context.Con
 func statusFor(err error) int {
 	var refusal *transport.Refusal
 	switch {
-	case errors.Is(err, llm.ErrOverBudget):
+	case !errors.As(err, &refusal):
+		return http.StatusBadGateway
+	case errors.Is(err, llm.ErrNoPrice): // waiting will not help: add the model to Prices
+		return http.StatusInternalServerError
+	case errors.Is(err, llm.ErrOverBudget) && refusal.RetryAfter > time.Second: // a second means reserved, not spent
 		return http.StatusPaymentRequired
-	case errors.As(err, &refusal):
+	default:
 		log.Print("come back in ", refusal.RetryAfter)
 		return http.StatusTooManyRequests
-	default:
-		return http.StatusBadGateway
 	}
 }
 
@@ -100,6 +103,32 @@ func TestATenantIsAnsweredAndBilledWhileAModelIsDown(t *testing.T) {
 		}
 		if _, err := askAs(t.Context(), client, "unpaid"); statusFor(err) != http.StatusPaymentRequired {
 			t.Errorf("a tenant with no budget got %v", err)
+		}
+	})
+}
+
+func TestOnlyASpentBudgetAsksForPayment(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		provider := steadytest.NewProvider(steadytest.Config{Latency: time.Second})
+		client := newBackend(steadytest.InMemory(t, provider), []string{"sk-1"}, func(context.Context, llm.Usage) {})
+		status := func(path, body string) int {
+			resp, err := client.Post("https://api.openai.com/v1"+path, "application/json", strings.NewReader(body))
+			if err != nil {
+				return statusFor(err)
+			}
+			defer resp.Body.Close()
+			return resp.StatusCode
+		}
+		if got := status("/embeddings", `{"model":"unpriced"}`); got != http.StatusInternalServerError {
+			t.Errorf("a model with no price got %d", got)
+		}
+
+		var first sync.WaitGroup
+		defer first.Wait()
+		first.Go(func() { status("/chat/completions", `{"model":"large","max_tokens":2000000}`) })
+		synctest.Wait()
+		if got := status("/chat/completions", `{"model":"large"}`); got != http.StatusTooManyRequests {
+			t.Errorf("a budget that is only reserved got %d", got)
 		}
 	})
 }

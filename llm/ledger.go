@@ -18,7 +18,7 @@ var (
 	// ErrMaxSpend means that [Config.MaxSpend] has been reached.
 	ErrMaxSpend = errors.New("the spending cap has been reached")
 	// ErrNoPrice means that the model is not in [Config.Prices], so a cap or a budget could not count the call.
-	ErrNoPrice = errors.New("the model has no price, and there is a spending cap")
+	ErrNoPrice = errors.New("the model has no price, and there is a spending cap or a budget")
 )
 
 const spendLayer = "spend"
