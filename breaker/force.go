@@ -20,8 +20,9 @@ const sourceForced = "forced"
 // Force holds a key in a state until [Breaker.Release]. While it is [Open] every call is refused at once,
 // and none is a probe. While it is [Closed] every call passes, whatever fails.
 //
-// The key is a host with any port, or a result of Config.Key, and it need not have been called yet. It
-// covers every scope, unless a slash and one scope follow it. At most 1,024 keys can be forced.
+// The key is a host, with a port only if the requests' URLs have one, or a result of Config.Key. It need not
+// have been called yet. It covers every scope, unless a slash and one scope follow it. At most 1,024 keys can
+// be forced.
 func (b *Breaker) Force(key, state string) error {
 	switch {
 	case state != Open && state != Closed:

@@ -75,7 +75,7 @@ type memberSection struct {
 
 type breakerSection struct {
 	Enabled             *boolean              `key:"enabled" is:"short fixed" doc:"True by default."`
-	Force               map[text]breakerState `key:"force" doc:"Holds the breaker of a host, with any port, open or closed."`
+	Force               map[text]breakerState `key:"force" doc:"Holds the breaker of a host open or closed. Give a port only if the URLs have one."`
 	FailureRatio        *fraction             `key:"failure_ratio" is:"fixed" doc:"Opens when this share of the attempts in the window fail. Replaces the default rule."`
 	MinAttempts         *count                `key:"min_attempts" is:"fixed" doc:"The attempts that the window must hold first. Replaces the default rule."`
 	Window              *duration             `key:"window" is:"fixed" doc:"How far back failure_ratio looks. Replaces the default rule."`
