@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 
 	"time"
 
@@ -81,6 +82,28 @@ func TestOneSortOfCallsTroubleStaysItsOwn(t *testing.T) {
 			calls.Wait()
 		})
 	}
+}
+
+func TestAStatedQuotaSparesTheCallsOfItsRouteThatItDoesNotCount(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		metered := &allowance{size: 5, period: time.Minute, window: true, state: asPlain}
+		stack := steady.New(steady.Config{Base: transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
+			if transport.Tenant(req.Context()) == "metered" {
+				return metered.RoundTrip(req)
+			}
+			return answers(200)(req)
+		})})
+		for i := range 30 {
+			if i > 10 && i <= 15 || i == 0 {
+				ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+				sort{url: "https://api.test/items/%d", tenant: "metered"}.send(ctx, stack, i)
+				cancel()
+			}
+			if status, took := (sort{url: "https://api.test/items/%d", tenant: "free"}).send(t.Context(), stack, i); took != answerTime {
+				t.Fatalf("call %d got %d after %v", i, status, took)
+			}
+		}
+	})
 }
 
 func TestAJobWithNoDeadlineLosesNoCallToAQuotaThatComesBack(t *testing.T) {

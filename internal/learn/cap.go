@@ -12,16 +12,16 @@ type inFlightCap struct {
 
 const (
 	votesToAdopt, mostVotes = 3, 6
-	// probeEvery is how many calls pass before one more is tried in flight, which bounds the refusals to under 2%.
-	probeEvery = 64
+	// probeEvery is how many calls pass before one more is tried in flight, which bounds the refusals to 1%.
+	probeEvery = 100
 )
 
 // room is how many calls may be in flight.
 func (c *inFlightCap) room() int {
- if !c.on {
-return c.size
-}
-return c.size + c.passes/probeEvery
+	if !c.on {
+		return c.size
+	}
+	return c.size + c.passes/probeEvery
 }
 
 // refuse records a refusal with others in flight.

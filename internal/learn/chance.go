@@ -19,6 +19,7 @@ const (
 type run struct {
 	from, to mark
 	score    float64
+	passed   float64 // calls of the run that are known to have
 }
 
 // add reports whether the run is dense. The refusals of calls that were sent together come in any order.

@@ -40,7 +40,7 @@ func (c *crowd) observe(now seconds, spent, top float64, horizon seconds) {
 }
 
 // refuse records that others took what a call sent at sent had counted on. One round of calls counts once.
-func (c *crowd) refuse(now, sent seconds, top float64) {
+func (c *crowd) refuse(now, sent seconds, top, unit float64) {
 	const most = 4 // a fiftieth of the pace
 	if sent <= c.cutAt {
 		return
@@ -48,7 +48,8 @@ func (c *crowd) refuse(now, sent seconds, top float64) {
 	if c.contest >= top {
 		c.caution = min(c.caution-math.Log(sunk), most)
 	}
-	c.cutAt, c.contest = now, min(c.contest+top/2, 2*top)
+	// A lone client errs too, by a call or two. So the contested part starts small, and doubles.
+	c.cutAt, c.contest = now, min(c.contest+min(top/2, c.contest+enough*unit), 2*top)
 }
 
 // contested reports whether a call that would leave the given level must keep to the pace.

@@ -1,12 +1,13 @@
 // Package learn estimates a server's limits from its answers. It knows nothing of queues, locks, vendors or
 // header syntax, and reads no clock. Nothing in it is safe for concurrent use.
 //
-// It has two halves, for the two things that a server can say.
+// It has two halves, for the two things that a server can say. Each file states its control law.
 //
 // An [Estimator] follows a count that the headers state, of requests or of tokens. It does not ask which
 // algorithm the server runs. It spends what it is sure of, measures what comes back (refill.go, reset.go), and
 // slows down when other clients drain the same count (crowd.go). [Quota] holds one for each count in an answer.
 //
-// A [Throttle] works from refusals alone. It finds a rate (pacer.go) or a cap on calls in flight (cap.go), and
-// gives either up if holding back does not help (background.go). [Blame] says which calls it applies to.
+// A [Throttle] works from refusals alone. It finds a rate (pacer.go) or a cap on calls in flight (cap.go). It
+// passes over refusals that are random (chance.go), and gives up a limit that does no good (restraint.go).
+// [Blame] says which calls it applies to.
 package learn

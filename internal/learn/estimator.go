@@ -184,7 +184,10 @@ func (e *Estimator) Observe(at time.Time, m Mark, stated *quota.Reading, outcome
 		e.sure, e.floor, e.newest, e.reset.gainedAt = least, least, m, m.at
 		e.refill.restart(m.at, least)
 	}
-	e.resize(now, r)
+	e.resize(r)
+	if r.Reset != quota.NoReset && !unmarked {
+		e.refill.infer(now, e.top-r.Remaining, r.Reset.Seconds(), r.Grain.Seconds(), now-m.at)
+	}
 	supply := min(max(e.sure, least), most)
 	if unmarked {
 		supply = min(least, e.floor+e.refill.rate()*(now-e.newest.at))
@@ -196,9 +199,9 @@ func (e *Estimator) Observe(at time.Time, m Mark, stated *quota.Reading, outcome
 	}
 	early := e.reset.observe(now, m, r, supply-e.sure >= e.unit/2 && outcome != Refused, e.top, e.refill.known())
 	if outcome == Refused {
-		e.reset.refuse(now, r, pause.Seconds(), early)
+		e.reset.refuse(now, m.at, r, pause.Seconds(), early)
 		if m.counted || e.crowd.contested(now, 0, e.unit) {
-			e.crowd.refuse(now, m.at, e.top)
+			e.crowd.refuse(now, m.at, e.top, e.unit)
 		}
 		e.refill.disprove(now)
 		e.refill.restart(m.at, supply)
@@ -228,7 +231,7 @@ func (e *Estimator) Missed(m Mark) {
 }
 
 // resize follows the stated limit, and the depth that a reading shows, which can be far less.
-func (e *Estimator) resize(now seconds, r *quota.Reading) {
+func (e *Estimator) resize(r *quota.Reading) {
 	if r.Limit != e.limit && r.Limit > 0 && e.limit > 0 {
 		e.top *= r.Limit / e.limit
 		e.refill = refill{}
@@ -246,9 +249,6 @@ func (e *Estimator) resize(now seconds, r *quota.Reading) {
 		depth = min(depth, r.Limit)
 	}
 	e.top = max(e.top, depth)
-	if r.Reset != quota.NoReset {
-		e.refill.infer(now, e.top-r.Remaining, r.Reset.Seconds(), r.Grain.Seconds())
-	}
 }
 
 // shortfall is how much others have spent since the newest reading, for certain. It is negative if more has

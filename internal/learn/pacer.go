@@ -8,7 +8,7 @@ const (
 	// backTo is the least share of the estimate that one round of refusals leaves, as CUBIC's β is.
 	backTo = 0.8
 	// cycleAtOne is the calls of a cycle at one call a second, so that even then few are refused.
-	cycleAtOne = 45
+	cycleAtOne = 32
 	// enough is how many calls make a measurement that one more or less does not spoil.
 	enough = 10
 	// roundTrips is how long a change of rate must last, for its refusals to be heard before the next.
@@ -20,7 +20,7 @@ const (
 // pacer finds a rate from refusals. As TCP Westwood does, it answers a refusal by going back to the rate W at
 // which calls have lately been admitted. Then, as x goes from −1 to 1 in a cycle of calls,
 //
-//	rate = W × (1 + margin × x + max(0, x−1)² / 2)
+//	rate = W × (1 + margin × x + max(0, x−1)²)
 //
 // So an unchanged limit refuses one call in a cycle, and a raised one is found ever faster. A cycle grows with
 // √W: a slow client gains on a fast one, and those that share a limit converge. Only calls that had to wait
@@ -75,7 +75,7 @@ func (p *pacer) rate() float64 {
 	}
 	x := 2*p.climbed/p.cycle - 1
 	overdue := max(0, x-1)
-	return p.estimate * (1 + margin*x + overdue*overdue/2)
+	return p.estimate * (1 + margin*x + overdue*overdue)
 }
 
 // spend records a send. One that has waited may be a little late, which the next makes up for.
@@ -134,7 +134,7 @@ func (p *pacer) slowDown(now, pause seconds) {
 	}
 
 	// A cycle outlasts several pauses, to be worth one. But an estimate that rests on few calls is soon tested again.
-	const pauses, evidence = 6, 3
+	const pauses, evidence = 4, 3
 	worth := max(r.price*cycleAtOne*math.Sqrt(p.estimate), pauses*min(pause, longestBackoff)*p.estimate)
 	p.cycle = max(min(worth, evidence*p.last.admittedSince(p.first)), roundTrips*p.rtt*p.estimate, enough/2)
 

@@ -28,11 +28,11 @@ func (f *refill) known() float64 { return max(f.stated, f.inferred) }
 func (f *refill) rate() float64 { return max(f.known(), trusted*min(f.least, f.leastBefore)) }
 
 // infer finds a bucket behind a window's headers. Its reset is the time until it is full, and so grows as it is
-// spent, which a window's never does.
-func (f *refill) infer(now seconds, used float64, left, grain seconds) {
+// spent, which a window's never does. The count can be older than the reset, by as long as the call took.
+func (f *refill) infer(now seconds, used float64, left, grain, took seconds) {
 	switch {
 	case f.inferred > 0 || now < f.dueAt && used > f.used && left > f.left+2*grain:
-		f.inferred = max(f.inferred, (used-1)/(left+grain))
+		f.inferred = max(f.inferred, (used-1)/(left+grain+took))
 	case now >= f.dueAt || used < f.used:
 		f.used, f.left, f.dueAt = used, left, now+left-grain
 	}

@@ -110,12 +110,12 @@ func (s *reset) observe(now seconds, m Mark, r *quota.Reading, gained bool, top,
 }
 
 // refuse corrects the period after a refusal. early says that the call was sent at a reset.
-func (s *reset) refuse(now seconds, r *quota.Reading, pause seconds, early bool) {
+func (s *reset) refuse(now, sent seconds, r *quota.Reading, pause seconds, early bool) {
 	s.whole = false
 	switch {
 	case s.grain > 0 && early:
 		if s.horizon > s.grain {
-			s.atLeast = min(s.period()+s.grain, s.horizon+2*s.grain)
+			s.atLeast = max(s.atLeast, min(math.Ceil((sent-s.openedAt)/s.grain)*s.grain, s.horizon+2*s.grain))
 		}
 		s.gainedAt = min(s.gainedAt, now-s.period()+max(s.grain/4, r.Reset.Seconds()-s.grain))
 	case s.grain == 0 && pause == 0: // the period is longer than this, so back off exponentially

@@ -1,8 +1,9 @@
 package learn
 
 const (
-	// respite is how long a limit that proved needless stays away. It doubles each time, up to half of memory.
-	respite seconds = 30
+	// respite is how long a limit that proved needless stays away. A trial can err, so it is short at first. It
+	// grows fourfold with each finding that follows within recent, up to half of memory.
+	respite, recent seconds = 2, 30
 	// freeCalls is enough for a burst to pass even if chance refuses three calls in four.
 	freeCalls = 5 * burst
 )
@@ -21,14 +22,15 @@ type restraint struct {
 
 // beginSlower returns the rate and the calls of the trial: so many that a fault would spoil eight. With none
 // admitted the rate is zero. That is an outage, which is the breaker's business.
-func (r *restraint) beginSlower(sent int64, from, to mark) (rate, calls float64) {
+func (r *restraint) beginSlower(sent int64, run *run) (rate, calls float64) {
+	from, to := run.from, run.to
 	admitted := to.admittedSince(from)
-	if admitted < burst {
+	if min(admitted, run.passed) < burst || to.at-from.at < enough*jitter {
 		return 0, 0
 	}
 	calls = 8 / max(1-admitted/float64(to.sent-from.sent), sparse)
 	r.slower = trial{from: sent, to: sent + int64(calls)}
-	return admitted / max(to.at-from.at, jitter) / 2, calls
+	return admitted / (to.at - from.at) / 2, calls
 }
 
 // refuse records a refusal in the slower trial, and reports whether the limit is needless.

@@ -24,7 +24,6 @@ type scenario struct {
 	chance             float64 // the share of calls that are refused at random
 	ambiguous          bool    // refusals look like faults
 	seed               uint64
-	trace              bool
 }
 
 type result struct{ goodput, refused, fairness float64 }
@@ -131,28 +130,13 @@ func (r *replica) send(now time.Time) {
 	var marks Marks
 	r.quota.Spend(now, r.blocked, &marks)
 	ticket, blind := r.throttle.Spend(now, r.blocked), !r.answered
-	sentAt := r.now
 	r.after(oneWay*(1+r.random.Float64()/5), func() {
 		a, work := r.answer(blind)
 		r.after(work+oneWay, func() {
 			a.At, r.answered = r.time(), true
 			r.hear(&marks, &ticket, &a)
-			if r.trace {
-				r.print(sentAt, &a)
-			}
 		})
 	})
-}
-
-func (r *replica) print(sentAt seconds, a *Answer) {
-	fmt.Printf("%p sent %.3f now %.3f %d ", r, sentAt, r.now, a.Outcome)
-	if len(a.Readings) > 0 {
-		e := &r.quota.counts[0].Estimator
-		fmt.Printf("R %.0f reset %v lvl %.1f rate %.1f whole %t H %.1f Z %.0f pace %.1f c %.1f\n", a.Readings[0].Remaining, a.Readings[0].Reset, e.Level(a.At), e.refill.rate(), e.reset.whole, e.reset.horizon, e.crowd.contest, e.crowd.pace, e.crowd.caution)
-		return
-	}
-	t := &r.throttle
-	fmt.Printf("W %.1f rate %.1f cyc %.0f n %.0f back %.1f %+v cap %v\n", t.pacer.estimate, t.pacer.rate(), t.pacer.cycle, t.pacer.climbed, t.pacer.backoff, t.chance, t.cap)
 }
 
 func (s *simulation) answer(blind bool) (a Answer, work seconds) {

@@ -109,6 +109,9 @@ func (t *Throttle) Pass(at time.Time, k *Ticket) {
 	if t.admits = true; k.sent == 0 {
 		return
 	}
+	if k.sent > t.run.from.sent {
+		t.run.passed++
+	}
 	if t.restraint.pass(k) {
 		t.lift(now)
 	}
@@ -150,7 +153,7 @@ func (t *Throttle) refuse(k *Ticket, now, pause seconds, ambiguous bool) (believ
 			t.cap.refuse(t.others(k))
 		}
 		if !t.cap.on {
-			r.alternate(k.sent-t.run.to.sent, t.sent, now, p.rate(), c.doubts > 0 || now < t.awayUntil+respite)
+			r.alternate(k.sent-t.run.to.sent, t.sent, now, p.rate(), c.doubts > 0 || now < t.awayUntil+recent)
 		}
 	}
 	t.refused++
@@ -190,7 +193,7 @@ func (t *Throttle) begin(now seconds, dense, ambiguous bool) {
 	if dense && !ambiguous {
 		t.start(now, 0)
 	} else if dense {
-		if rate, calls := t.restraint.beginSlower(t.sent, t.run.from, t.run.to); rate > 0 {
+		if rate, calls := t.restraint.beginSlower(t.sent, &t.run); rate > 0 {
 			t.start(now, rate)
 			t.pacer.cycle = calls
 		}
@@ -211,10 +214,10 @@ func (t *Throttle) slowDown(k *Ticket, now, pause seconds) {
 
 // lift gives up a limit that has proved needless.
 func (t *Throttle) lift(now seconds) {
-	if now > t.awayUntil+respite {
+	if now > t.awayUntil+recent {
 		t.awayFor = 0
 	}
-	t.awayFor = min(max(respite, 2*t.awayFor), memory/2)
+	t.awayFor = min(max(respite, 4*t.awayFor), memory/2)
 	t.limit, t.awayUntil = limit{}, now+t.awayFor
 }
 
