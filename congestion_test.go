@@ -1,6 +1,7 @@
 package steady_test
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"net/http"
@@ -157,6 +158,36 @@ func TestNoCapLeavesASlowServerAlone(t *testing.T) {
 		adaptive := limiter.NewAdaptive(limiter.AdaptiveConfig{NoCap: true})
 		if got, want := loadsim.Offer(adaptive.Wrap(c.server.Start()), c.load)[0], loadsim.Offer(c.server.Start(), c.load)[0]; got.Good != want.Good {
 			t.Errorf("%d calls succeeded, and %d of a plain client's", got.Good, want.Good)
+		}
+	})
+}
+
+func TestAQuickTenantIsNotHeldForASlowOnesTimeouts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		slow, quick := (&loadsim.Server{Work: 3 * sec}).Start(), (&loadsim.Server{Work: 75 * ms}).Start()
+		stack := steady.New(steady.Config{Base: transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
+			if transport.Tenant(req.Context()) == "slow" {
+				return slow.RoundTrip(req)
+			}
+			return quick.RoundTrip(req)
+		})})
+		load := func(tenant string, rate float64) loadsim.Load {
+			named := func(ctx context.Context) context.Context { return transport.WithTenant(ctx, tenant) }
+			return loadsim.Load{Rate: rate, Length: 200 * sec, Deadline: 2 * sec, Context: named}
+		}
+		if got := loadsim.Offer(stack, load("slow", 20), load("quick", 1))[1]; got.Share() < 1 || got.Quantile(1) > 113*ms {
+			t.Errorf("%d of the quick tenant's %d calls succeeded, within %v", got.Good, got.Calls, got.Quantile(1))
+		}
+	})
+}
+
+func TestLongPollsThatUsuallyTimeOutAreNotCapped(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := &loadsim.Server{Work: 150 * sec, Spread: 1.3}
+		polls := loadsim.Load{Rate: 3, Length: 900 * sec, Deadline: 20 * sec}
+		adaptive := limiter.NewAdaptive(limiter.AdaptiveConfig{})
+		if got, want := loadsim.Offer(adaptive.Wrap(server.Start()), polls)[0], loadsim.Offer(server.Start(), polls)[0]; got.Good != want.Good {
+			t.Errorf("%d polls were answered, and %d of a plain client's", got.Good, want.Good)
 		}
 	})
 }

@@ -88,10 +88,10 @@ func (g *cappedGroup) appendState(states []transport.State, host string) []trans
 	})
 }
 
-// exempts reports whether the host has a cap that is not for endpoint g. Calls that take longer than the
-// others' whole deadline even with no queue, as long polls do, would keep every place and say nothing of the queue.
+// exempts reports whether endpoint g has no part in the host's cap. Calls that outlast their own deadline or the
+// others' even with no queue, as long polls do, would keep every place and say nothing of the queue.
 func (h *cappedHost) exempts(g *cappedGroup) bool {
-	return h.whole.Cap() > 0 && g.usual > h.whole.Timeout()
+	return g.LateAnyway() || h.whole.Cap() > 0 && g.usual > h.whole.Timeout()
 }
 
 func (g *cappedGroup) addUsual(took time.Duration) {

@@ -2,7 +2,9 @@
 // every answer comes too late. It reads no clock and has no lock.
 //
 // It does nothing until calls time out while even the quickest answers are slow. As in CoDel, the quickest
-// answer is what shows a queue: a queue delays every call, and a server that is only uneven does not.
+// answer is what shows a queue: a queue delays every call, and a server that is only uneven does not. For the
+// same reason, a call that times out though a later one was answered quickly met no queue. Where that is the usual
+// end, as for long polls or one slow tenant, a spell with no quick answer shows nothing.
 //
 // It then holds the queue at the server to a target delay. Once a round, by Little's law,
 //
@@ -33,6 +35,8 @@ const (
 	roundSize = 16
 	// calmTimeouts is for how many timeouts' length a cap must hold nobody back before it is lifted.
 	calmTimeouts = 4
+	// mostLead bounds the lead of timeouts over quick answers, and the reverse, so that old results are outvoted.
+	mostLead = 16
 )
 
 // Controller is the cap of one host or endpoint. Its zero value has none.
@@ -40,6 +44,7 @@ type Controller struct {
 	base    time.Duration // the quickest answer; zero until there has been one
 	mean    float64       // of recent answers, in nanoseconds
 	timeout time.Duration // how long callers give the server
+	lead    int           // timeouts of calls that met no queue, less quick answers
 
 	// The evidence since the last quick answer.
 	lastQuick   time.Time
@@ -113,7 +118,7 @@ func (c *Controller) Answered(now time.Time, t Ticket, took time.Duration) {
 	c.base = min(c.base, took)
 	c.mean += (float64(took) - c.mean) / roundSize
 	if c.slowest = max(c.slowest, took); took < c.slow() {
-		c.lastQuick, c.slowest, c.timeouts = now, 0, 0
+		c.lastQuick, c.slowest, c.timeouts, c.lead = now, 0, 0, max(c.lead-1, -mostLead)
 		if sent := now.Add(-took); sent.After(c.quickSent) {
 			c.quickSent = sent
 		}
@@ -126,6 +131,9 @@ func (c *Controller) QuickSince(t time.Time) bool { return c.lastQuick.After(t) 
 
 // Unqueued reports whether a call that was sent at t met no queue: one sent no sooner has been answered quickly.
 func (c *Controller) Unqueued(t time.Time) bool { return !t.After(c.quickSent) }
+
+// LateAnyway reports whether calls usually time out even when they meet no queue, so that no cap would help them.
+func (c *Controller) LateAnyway() bool { return c.lead > 0 }
 
 // Timeout is how long the calls that timed out had given the server, or zero if none has.
 func (c *Controller) Timeout() time.Duration { return c.timeout }
@@ -141,6 +149,13 @@ func (c *Controller) slow() time.Duration {
 // TimedOut records a call that was given up after the server had had it for this long. Unless mayCap, it
 // is only evidence.
 func (c *Controller) TimedOut(now time.Time, t Ticket, after time.Duration, mayCap bool) {
+	unqueued := c.Unqueued(now.Add(-after))
+	if unqueued {
+		c.lead = min(c.lead+1, mostLead)
+	}
+	if c.cap > 0 && c.LateAnyway() {
+		c.lift()
+	}
 	if c.cap > 0 {
 		if c.round.quickest == 0 {
 			c.lastHeld = now // a server with a backlog is not calm, even if a breaker keeps calls from the cap
@@ -151,7 +166,7 @@ func (c *Controller) TimedOut(now time.Time, t Ticket, after time.Duration, mayC
 	if c.timeouts == 0 || after > c.timeout {
 		c.timeout = max(after, c.base)
 	}
-	if c.Unqueued(now.Add(-after)) {
+	if unqueued || c.LateAnyway() {
 		return
 	}
 	c.timeouts++
