@@ -223,3 +223,15 @@ func TestFigureTokenQuota(t *testing.T) {
 	}
 	figure.Table(t, "token-quota", rows)
 }
+
+func TestALargePromptIsAsLikelyToBeAnsweredAsASmallOne(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
+	for _, told := range []bool{true, false} {
+		sc := scenario{limit: llm.Quota{Tokens: 200_000}, told: told, replicas: 1, deadline: 15 * time.Second, perToken: quick}
+		if y := sc.simulate(t, 302); y.fairness() < 0.85 || y.quota < 0.9 {
+			t.Errorf("configured %v: large prompts' chance %.2f, used %.3f", told, y.fairness(), y.quota)
+		}
+	}
+}

@@ -83,6 +83,12 @@ type Remote interface {
 	Fetch(maxWait time.Duration) error
 }
 
+// Refiller is a Constraint whose unspent units add up, so that keeping some in hand costs no throughput.
+type Refiller interface {
+	// Refill is the units that it gains in a second, or 0 if they come only at a reset.
+	Refill() float64
+}
+
 // Forecast is what a Constraint can tell of a wait.
 type Forecast struct {
 	// Certain is a wait that cannot turn out shorter. A caller who cannot spare it is refused at once.

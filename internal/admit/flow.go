@@ -18,6 +18,7 @@ type flow struct {
 	length          int
 	costs           []float64
 	overload        overload
+	floors          []float64 // see floor.go; nil until a waiter has expired at a Refiller
 }
 
 func (f *flow) listOf(e *entry) *entryList {

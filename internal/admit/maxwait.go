@@ -93,7 +93,7 @@ func (w *waiter) remainingWait(now time.Time, ahead []float64) (remaining time.D
 		if ahead != nil {
 			before = ahead[i]
 		}
-		f := n.Constraint.Forecast(now, before, n.Cost)
+		f := n.Constraint.Forecast(now, before, w.roomFor(i))
 		if f.Never {
 			return 0, &lateError{i, ErrTooLarge}
 		}

@@ -138,7 +138,7 @@ func (w *waiter) blocker(now time.Time, home *Queue) (blocker *Need, wait time.D
 	var contended, remote *Need
 	for i := range w.call.needs {
 		n := &w.call.needs[i]
-		d, err := n.Constraint.Wait(now, n.Cost, !w.isNew)
+		d, err := n.Constraint.Wait(now, w.roomFor(i), !w.isNew)
 		switch {
 		case err != nil:
 			return nil, 0, err
@@ -175,6 +175,7 @@ func (w *waiter) dismiss(err error, now time.Time) {
 	late, isLate := err.(*lateError) //nolint:errorlint // only this package makes one, and never wraps it
 	if isLate && !w.isNew && late.reason == nil {
 		why = expired
+		w.raiseFloor(late.need, now)
 	}
 	w.leave(why, now)
 	if isLate {

@@ -17,6 +17,7 @@ func newConfigured(perMinute float64) *configured {
 
 func (c *configured) inForce(time.Time) bool  { return c.bucket.Burst() != lifted }
 func (c *configured) size(time.Time) float64  { return c.bucket.Burst() }
+func (c *configured) refill() float64         { return c.bucket.Rate() }
 func (c *configured) idle(now time.Time) bool { return c.bucket.Full(now) }
 
 func (c *configured) needOfWaiter(cost float64) float64 {
@@ -27,7 +28,7 @@ func (c *configured) wait(now time.Time, _ *limit, cost float64, queued bool) ti
 	if queued {
 		cost = c.needOfWaiter(cost)
 	}
-	return c.bucket.Wait(now, cost)
+	return c.bucket.Wait(now, min(cost, c.bucket.Burst())) // a floor may date from a larger limit
 }
 
 func (c *configured) forecast(now time.Time, l *limit, ahead, cost float64) admit.Forecast {

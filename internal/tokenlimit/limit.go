@@ -30,6 +30,8 @@ type counter interface {
 	inForce(now time.Time) bool
 	// size is the most tokens that one call can have, or +Inf if that is not known.
 	size(now time.Time) float64
+	// refill is as in [admit.Refiller].
+	refill() float64
 	wait(now time.Time, l *limit, cost float64, queued bool) time.Duration
 	forecast(now time.Time, l *limit, ahead, cost float64) admit.Forecast
 
@@ -78,6 +80,8 @@ func (c *charge) Wait(now time.Time, cost float64, queued bool) (time.Duration, 
 func (c *charge) Forecast(now time.Time, ahead, cost float64) admit.Forecast {
 	return c.counter.forecast(now, c.limit, ahead, cost)
 }
+
+func (c *charge) Refill() float64 { return c.counter.refill() }
 
 func (c *charge) Charge(now time.Time, cost float64, queued bool) {
 	c.cost, c.mark = cost, c.counter.spend(now, cost, queued)

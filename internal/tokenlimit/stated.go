@@ -30,6 +30,13 @@ func (s *stated) size(now time.Time) float64 {
 	return s.Limit()
 }
 
+func (s *stated) refill() float64 {
+	if !s.Refills() || s.Weighted {
+		return 0
+	}
+	return s.Rate()
+}
+
 func (s *stated) idle(now time.Time) bool { return now.Sub(s.readAt) >= sizeTrustedFor }
 
 func (s *stated) need(l *limit, cost float64) float64 {
