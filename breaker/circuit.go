@@ -91,7 +91,7 @@ func (c *circuit) decide(now time.Time, traits *endpoint.Traits) (wait time.Dura
 		return 0, false
 	}
 	patience := c.ProbeTimeout
-	if c.group.slowest >= slowFailure {
+	if c.group.isSlow() {
 		patience = min(patience, slowFailure)
 	}
 	hopeLeft := max(c.probes[len(c.probes)-1].began.Add(patience).Sub(now), c.holdUntil.Sub(now))
@@ -105,8 +105,8 @@ func (c *circuit) decide(now time.Time, traits *endpoint.Traits) (wait time.Dura
 // untilOutlasted is how long it is until the probe has run so much longer than the failures did that the
 // server must be working on it. A model's answer can take a minute, and held calls need not wait for that.
 func (c *circuit) untilOutlasted(now time.Time) time.Duration {
-	slowest := c.group.slowest
-	if !c.lenient || len(c.probes) == 0 || slowest == 0 || slowest >= slowFailure || c.group.cut {
+	slowest := c.group.slowestQuick
+	if !c.lenient || len(c.probes) == 0 || slowest == 0 || c.group.isSlow() || c.group.cut {
 		return transport.Forever
 	}
 	return max(slowFailure, outlastFactor*slowest) - now.Sub(c.probes[0].began)

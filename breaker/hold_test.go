@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -43,8 +44,32 @@ func TestARestartCostsOnlyTheWait(t *testing.T) {
 func TestHeldCallsDoNotWaitForASlowProbe(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := downBetween(0, time.Second, kit.Answer(503, ""), kit.After(11*time.Second, ok))
-		if failed := offer(t, s, 50, 5*time.Second, get("chat")).failed(); failed > 0 {
-			t.Errorf("%d calls failed", failed)
+		l := offer(t, s, 50, 5*time.Second, get("chat"))
+		l.failed()
+		for i, r := range l.results {
+			if r.Status != http.StatusOK {
+				t.Errorf("call %d: %+v", i, r)
+			}
+		}
+	})
+}
+
+// kube-apiserver restarts like this. It refuses connections, and then accepts them long before it answers.
+func TestOneSlowFailureDoesNotMakeEveryProbeSlow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var failures atomic.Int32
+		s := downBetween(0, 3*time.Second, func(req *http.Request) (*http.Response, error) {
+			if failures.Add(1) == 3 {
+				return kit.After(1200*time.Millisecond, down)(req)
+			}
+			return down(req)
+		}, kit.After(10*time.Second, ok))
+		l := offer(t, s, 10, 15*time.Second, get("items"))
+		l.failed()
+		for i, r := range l.results[30:] {
+			if r.Err != nil {
+				t.Fatalf("call %d after the restart: %v", i, r.Err)
+			}
 		}
 	})
 }

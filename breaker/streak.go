@@ -28,8 +28,10 @@ type streak struct {
 	first           int64 // the number of the attempt that began it
 	began, latest   time.Time
 	slowest         time.Duration // of the failures that were timed, or zero
-	cut             bool          // one of them was a stream that had begun well
-	expired         int           // how many of them only ran out of their own deadlines
+	slow, quick     int           // how many of those took slowFailure or more, and how many less
+	slowestQuick    time.Duration
+	cut             bool // one of them was a stream that had begun well
+	expired         int  // how many of them only ran out of their own deadlines
 
 	succeeded int64   // the highest number of a success
 	usual     float64 // the moving average of the failures between one success and the next
@@ -89,6 +91,12 @@ func (s *streak) fail(now time.Time, o *observation) bool {
 	if !o.repeat {
 		s.calls++
 	}
+	if o.took >= slowFailure {
+		s.slow++
+	} else if o.took > 0 {
+		s.quick++
+		s.slowestQuick = max(s.slowestQuick, o.took)
+	}
 	s.latest, s.slowest, s.cut = now, max(s.slowest, o.took), s.cut || o.cut
 	return true
 }
@@ -98,6 +106,9 @@ func (s *streak) fail(now time.Time, o *observation) bool {
 func (s *streak) saysNothingOf(timeLeft time.Duration) bool {
 	return s.expired == s.attempts && s.slowest > 0 && timeLeft/outlastFactor > s.slowest
 }
+
+// isSlow reports whether a probe that is slow to answer is likely to be one more failure.
+func (s *streak) isSlow() bool { return s.slow > s.quick }
 
 // isOutage reports whether the streak opens the circuit, now that the attempt with this number has
 // failed. While an earlier attempt of the sample is still running, it may be a slow success.
