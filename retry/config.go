@@ -96,3 +96,7 @@ func (c *Config) maxAttempts(ctx context.Context) int {
 	}
 	return c.MaxAttempts
 }
+
+func (c *call) hasDefaultAttempts() bool {
+	return c.unset.attempts && c.req.Context().Value(maxAttemptsKey{}) == nil
+}

@@ -20,7 +20,7 @@ type quotaWait struct {
 // excuse leaves an attempt uncounted if a quota that is known to come back refused it, for as long as the call
 // may wait. A number of attempts that the user set is never stretched.
 func (c *call) excuse(ctx context.Context, failed result) {
-	if !c.waitsOut || !layer.IsTemporary(failed.resp) || ctx.Value(maxAttemptsKey{}) != nil {
+	if !c.hasDefaultAttempts() || !layer.IsTemporary(failed.resp) {
 		return
 	}
 	w := &c.quotaWait

@@ -25,12 +25,14 @@ import (
 
 // Retrier is the retry layer. Transports that it wraps share its budgets.
 type Retrier struct {
-	cfg           Config
-	hosts         *keyed.Map[*host]
-	overflow      host
-	defaultBudget bool // the user set none
-	waitsOut      bool // the user did not set MaxAttempts
+	cfg      Config
+	hosts    *keyed.Map[*host]
+	overflow host
+	unset    unset
 }
+
+// unset says what the user left to the defaults, which adapt in ways that a set value must not.
+type unset struct{ budget, attempts, backoff bool }
 
 // host is the state of one host and scope.
 type host struct {
@@ -42,7 +44,9 @@ type host struct {
 // New returns a retry layer. It panics if cfg is not valid.
 func New(cfg Config) *Retrier {
 	check.Must(cfg.Validate())
-	r := &Retrier{cfg: cfg.withDefaults(), defaultBudget: cfg.Budget == Budget{}, waitsOut: cfg.MaxAttempts == 0}
+	r := &Retrier{cfg: cfg.withDefaults(), unset: unset{
+		budget: cfg.Budget == Budget{}, attempts: cfg.MaxAttempts == 0, backoff: cfg.Backoff == nil && cfg.MinBackoff == 0 && cfg.MaxBackoff == 0,
+	}}
 	r.hosts = keyed.New(cfg.MaxKeys,
 		func(keyed.Key) *host { return new(host) },
 		func(h *host) bool { return h.idle(&r.cfg.Budget) })
@@ -70,7 +74,7 @@ func (t *retryTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 // run makes the attempts of a call. With a cut, req asks for the rest of a download, and the cut
 // stands for its first attempt.
 func (t *retryTransport) run(req *http.Request, cut *interruption) (*http.Response, error) {
-	c := call{Config: &t.cfg, req: layer.TrackWaits(req), host: &t.overflow, gate: t.Gate, defaultBudget: t.defaultBudget, waitsOut: t.waitsOut}
+	c := call{Config: &t.cfg, req: layer.TrackWaits(req), host: &t.overflow, gate: t.Gate, unset: t.unset}
 	if entry := t.hosts.Acquire(hostKey(req)); entry != nil {
 		defer entry.Release()
 		c.host = entry.Value
@@ -148,14 +152,14 @@ const (
 // call is the state of one RoundTrip.
 type call struct {
 	*Config
-	req           *http.Request
-	host          *host
-	gate          *layer.Gate
-	replay        reqbody.Replay
-	retries       int
-	defaultBudget bool
-	waitsOut      bool
-	quotaWait     quotaWait
+	req         *http.Request
+	host        *host
+	gate        *layer.Gate
+	replay      reqbody.Replay
+	retries     int
+	unset       unset
+	firstFailed time.Time
+	quotaWait   quotaWait
 	// withdrew is set if the latest retry was paid for from the budget.
 	withdrew bool
 }
@@ -209,14 +213,14 @@ func (c *call) plan(failed result, asleep int64) (wait time.Duration, objection 
 	case !c.pay(failed):
 		return 0, reasonBudget
 	default:
-		return wait, ""
+		return wait + c.untilRestarted(failed, room-wait), ""
 	}
 }
 
 // pay draws on the budget. A retry that a limiter will pace adds no load, so by default it is free.
 func (c *call) pay(failed result) bool {
 	switch {
-	case !c.defaultBudget:
+	case !c.unset.budget:
 		c.withdrew = c.host.withdraw(&c.Budget)
 	case layer.IsPaced(failed.resp):
 		c.withdrew = false
