@@ -32,9 +32,11 @@ test-long:
 	go test $(TEST) ./...
 	$(call needs,redis-server)
 
-# Real SDKs and other libraries, fleets of processes, and the soak.
+# Real SDKs and other libraries, fleets of processes, and the soak. The model vendors' SDKs take many minutes to
+# compile, so their packages run without the race detector, and share a build with test-field.
 test-lab:
-	go test -C lab $(RACE) $(TEST) ./...
+	go test -C lab $(RACE) $(TEST) $$(go list -C lab ./... | grep -v -e /sdks -e /tenants -e /limiters)
+	go test -C lab $(TEST) ./sdks ./tenants ./limiters
 	$(call needs,redis-server promtool)
 
 # Heavy SDKs against real servers. The race detector is off, since it would compile them all again.

@@ -111,7 +111,7 @@ func (s *set) inherit(old *set) {
 		}
 	}
 	// A limit that two hosts share is taken to be the whole pool's, so the two differ in host if any do.
-	all := append(kept, s.members...)
+	all := slices.Concat(kept, s.members)
 	second := slices.IndexFunc(all, func(m *member) bool { return m.host != all[0].host })
 	if second < 0 {
 		second = slices.IndexFunc(all, func(m *member) bool { return m != all[0] })

@@ -76,7 +76,7 @@ func (s *scheduler) unlock() {
 }
 
 func (s *scheduler) serve(now time.Time) {
-	for i := 0; i < len(s.woken); i++ { // serving one queue can wake others
+	for i := 0; i < len(s.woken); i++ { //nolint:intrange // serving one queue can wake others, so the slice grows
 		s.woken[i].serveWithWatchers(now)
 	}
 	clear(s.woken)

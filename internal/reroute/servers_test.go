@@ -25,7 +25,7 @@ func resolverOf(ips ...string) *net.Resolver {
 	return &net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) {
 		client, server := net.Pipe()
 		go func() {
-			defer server.Close()
+			defer func() { _ = server.Close() }()
 			var size uint16
 			_ = binary.Read(server, binary.BigEndian, &size)
 			query := make([]byte, size)

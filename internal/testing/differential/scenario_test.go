@@ -118,7 +118,10 @@ func (g group) variant(d dice, n int) group {
 func (g group) withLoad(d dice, fastest float64) group {
 	g.rate, g.burst = d.between(0.5, fastest), pick(d, 0, 0, 0, int(d.between(1, 4)*fastest))
 	g.work, g.stream = d.seconds(0.01, 3), pick(d, 0, 0, 0, d.seconds(1, 30))
-	g.deadline = pick[time.Duration](d, 0, 1, 1, 1) * (2*g.work + g.stream + d.seconds(0.5, 30))
+	hasDeadline := pick(d, false, true, true, true)
+	if g.deadline = 2*g.work + g.stream + d.seconds(0.5, 30); !hasDeadline {
+		g.deadline = 0
+	}
 	return g
 }
 
