@@ -138,6 +138,9 @@ func TestAJobWithNoDeadlineLosesNoCallToAQuotaThatComesBack(t *testing.T) {
 
 // The margin is that of the differential test.
 func TestRefusalsOfChanceLeaveWhatAPlainClientGets(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	for _, status := range []int{http.StatusTooManyRequests, http.StatusServiceUnavailable} {
 		for _, share := range []float64{0.1, 0.3, 0.6} {
 			inBubble(t, fmt.Sprint(status, " for ", share), func(t *testing.T) {

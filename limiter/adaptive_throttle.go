@@ -90,7 +90,7 @@ func (c *throttleClaim) Charge(now time.Time, _ float64, queued bool) {
 func (c *throttleClaim) Refund(time.Time, float64) { c.end() }
 
 func (c *throttleClaim) Forecast(now time.Time, ahead, _ float64) admit.Forecast {
-	f := c.needed.lane.Forecast(now, 0, 0)
+	f := c.needed.Forecast(now, 0, 0)
 	f.Likely = max(f.Likely, c.needed.Likely(now, ahead))
 	return f
 }

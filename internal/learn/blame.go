@@ -82,7 +82,7 @@ func (b *Blame) Refuse(call *endpoint.Traits, local bool) {
 		switch repeated := slices.Contains(s.latest, call[kind]); {
 		case repeated && b.passed:
 			s.novelty = max(0, s.novelty-1)
-		case !repeated && !(local && endpoint.Kind(kind) == endpoint.Route):
+		case !repeated && (!local || endpoint.Kind(kind) != endpoint.Route):
 			s.novelty = min(s.novelty+1, 2*widenAt)
 		}
 		s.cleared = slices.DeleteFunc(s.cleared, func(value endpoint.Trait) bool { return value == call[kind] })

@@ -13,6 +13,9 @@ import (
 )
 
 func TestLimitsAreUsedAndSeldomRefuse(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	for _, c := range []struct {
 		scenario
 		want result

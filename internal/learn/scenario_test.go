@@ -61,13 +61,13 @@ type simulation struct {
 
 type replica struct {
 	*simulation
-	quota        Quota
-	throttle     Throttle
-	pause        Pause
-	waiting      int
-	blocked      bool
-	timer, order int
-	served       float64
+	quota    Quota
+	throttle Throttle
+	pause    Pause
+	waiting  int
+	blocked  bool
+	timer    int
+	served   float64
 }
 
 const oneWay seconds = 0.01
