@@ -29,8 +29,11 @@ func (r *restraint) beginSlower(sent int64, run *run) (rate, calls float64) {
 		return 0, 0
 	}
 	calls = 8 / max(1-admitted/float64(to.sent-from.sent), sparse)
+	if rate = admitted / (to.at - from.at) / 2; calls/rate > recent/2 {
+		return 0, 0 // so slow a client would lose more by the trial than a limit costs it
+	}
 	r.slower = trial{from: sent, to: sent + int64(calls)}
-	return admitted / (to.at - from.at) / 2, calls
+	return rate, calls
 }
 
 // refuse records a refusal in the slower trial, and reports whether the limit is needless.
