@@ -114,6 +114,10 @@ func (c *call) retry(next http.RoundTripper, latest result) result {
 		if !again {
 			break
 		}
+		if isCancelled(c.req) {
+			c.refund()
+			break
+		}
 		if !previous.MayHaveRun {
 			previous = latest
 		}

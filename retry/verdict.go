@@ -39,7 +39,7 @@ func isTransient(req *http.Request, resp *http.Response) bool {
 
 // check reports whether r is transient. An error is a CheckRetry's, with which the call must end.
 func (c *Config) check(req *http.Request, r result) (bool, error) {
-	if r.isLocal() || r.endedWith(req.Context()) {
+	if r.isLocal() || r.endedWith(req.Context()) || isCancelled(req) {
 		return false, nil
 	}
 	if c.CheckRetry == nil {
@@ -57,6 +57,16 @@ func (c *Config) check(req *http.Request, r result) (bool, error) {
 }
 
 func (r result) endedWith(ctx context.Context) bool { return r.err != nil && ctx.Err() != nil }
+
+// isCancelled reports whether the caller has closed Request.Cancel, which the context does not show.
+func isCancelled(req *http.Request) bool {
+	select {
+	case <-req.Cancel: //nolint:staticcheck // net/http still obeys it
+		return true
+	default:
+		return false
+	}
+}
 
 func (r result) isTransient(req *http.Request) bool {
 	if r.err != nil {

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/hashicorp/go-retryablehttp"
+
+	"github.com/steady/steady/internal/reroute"
 )
 
 // IsPermanent reports whether a transport's error would come again however well the server is: a
@@ -31,7 +33,7 @@ func IsPermanent(err error) bool {
 	if errors.As(err, &op) && op.Op == "remote error" {
 		return !mentions(err, passingAlerts[:])
 	}
-	return IsMalformed(err) || mentions(err, unfitForHTTP2[:])
+	return reroute.IsRejected(err) || IsMalformed(err) || mentions(err, unfitForHTTP2[:])
 }
 
 // passingAlerts are the TLS alerts for a fault in the server or a record damaged on the way. Any other

@@ -9,6 +9,7 @@ package reroute
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"maps"
 	"net"
@@ -154,13 +155,18 @@ type peer struct {
 
 func sendTraced(rt *http.Transport, req *http.Request, connects *atomic.Bool) (*http.Response, peer, error) {
 	var to atomic.Pointer[peer]
+	var rejected atomic.Bool
 	traced := req.WithContext(httptrace.WithClientTrace(req.Context(), &httptrace.ClientTrace{
-		GetConn: func(string) { connects.Store(true) },
-		GotConn: func(info httptrace.GotConnInfo) { to.Store(&peer{true, ipOf(info.Conn)}) },
+		GetConn:          func(string) { connects.Store(true) },
+		GotConn:          func(info httptrace.GotConnInfo) { to.Store(&peer{true, ipOf(info.Conn)}) },
+		TLSHandshakeDone: func(_ tls.ConnectionState, err error) { rejected.Store(isRejection(rt.TLSClientConfig, err)) },
 	}))
 	resp, err := rt.RoundTrip(traced)
 	if err == nil && resp.Request == traced {
 		resp.Request = req
+	}
+	if err != nil && rejected.Load() && to.Load() == nil && req.Context().Err() == nil {
+		err = rejectionError{err}
 	}
 	return resp, *cmp.Or(to.Load(), new(peer)), err
 }
