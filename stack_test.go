@@ -145,6 +145,7 @@ func TestNewPanicsWithEveryBadField(t *testing.T) {
 }
 
 func TestAHealthyGETAllocatesNothing(t *testing.T) {
+	kit.SkipUnderRace(t)
 	resp := &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"text/plain"}}, Body: http.NoBody}
 	stack := steady.New(steady.Config{Base: transport.RoundTripperFunc(func(*http.Request) (*http.Response, error) { return resp, nil })})
 	req := kit.Request(t.Context(), "GET", chatURL, nil, "Authorization", "Bearer secret")

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/steady/steady/internal/testing/limitertest"
+	kit "github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/limiter"
 	"github.com/steady/steady/transport"
 )
@@ -274,6 +275,7 @@ func TestRateHoldsInEverySpanOfTime(t *testing.T) {
 }
 
 func TestAnUncontendedCallAllocatesNothing(t *testing.T) {
+	kit.SkipUnderRace(t)
 	req := tenantRequest(t.Context(), "acme")
 	for i, l := range []transport.Middleware{
 		limiter.New(limiter.Config{Rate: 1e9}),

@@ -11,6 +11,7 @@ import (
 
 	"go.uber.org/zap"
 
+	kit "github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/observe"
 	"github.com/steady/steady/transport"
 )
@@ -27,6 +28,7 @@ func everyObserver() []transport.Observer {
 }
 
 func TestAllocationsOfAHealthyCall(t *testing.T) {
+	kit.SkipUnderRace(t)
 	if got := testing.AllocsPerRun(100, healthyCall()); got != 0 {
 		t.Errorf("with no observer: %v, want 0", got)
 	}

@@ -60,6 +60,7 @@ func TestOnlySlowCallsAreLogged(t *testing.T) {
 			go kit.Get(t.Context(), stack, itemsURL)
 		}
 		time.Sleep(4 * time.Second)
+		synctest.Wait()
 		if lines := log.take(t); len(lines) != 2 {
 			t.Errorf("100 more slow calls logged %d lines, want the 2 that are left of the period's limit", len(lines))
 		}

@@ -82,6 +82,7 @@ func TestASlowMemberIsShunnedUntilItIsQuickAgain(t *testing.T) {
 
 // The cost of a choice is in the members that are readied for the call. BenchmarkCall has the times.
 func TestAChoiceAmongAThousandCostsNoMoreThanAmongFive(t *testing.T) {
+	kit.SkipUnderRace(t)
 	for _, affinity := range []string{"", "conversation"} {
 		var readied, allocs [2]float64
 		for i, n := range []int{5, 1000} {

@@ -205,6 +205,7 @@ func TestCloseOrCancelEndsAReadThatIsResuming(t *testing.T) {
 }
 
 func TestSmallAnswersAndThoseWithNoValidatorAreNotWrapped(t *testing.T) {
+	kit.SkipUnderRace(t)
 	for _, step := range []kit.Step{downloadOf(object[:1024], `"v1"`, uncut), downloadOf(object, "", uncut)} {
 		req := kit.Request(t.Context(), "GET", url, nil)
 		resp, _ := step(req)
