@@ -65,10 +65,12 @@ func (e *entry) isFresh(now time.Time) bool { return now.Sub(e.arrived) <= e.max
 // It begins when the oldest waiter expires. But newest-first makes the oldest expire, so it would never end
 // for a fixed set of workers, who could all be served in turn. It therefore runs for a term, after which
 // arrival order is tried again. If arrivals then outrun sends, by a CUSUM test, a term twice as long follows.
+// If sends outrun arrivals during a term, by the same test, the backlog can be cleared and the term ends early.
 type overload struct {
 	until  time.Time
 	term   time.Duration // zero until there has been one
 	excess float64       // arrivals less sends since the term ended, and never negative
+	spare  float64       // sends less arrivals since it began, likewise
 }
 
 func (o *overload) isLasting(now time.Time) bool { return now.Before(o.until) }
@@ -81,22 +83,31 @@ func (o *overload) expired(e *entry, now time.Time) {
 }
 
 func (o *overload) arrived(e *entry, length int) {
-	if o.term == 0 || o.isLasting(e.arrived) {
+	if o.spare = max(0, o.spare-1); o.term == 0 || o.isLasting(e.arrived) {
 		return
 	}
-	const deviations = 3 // of a Poisson count the size of the queue
-	if o.excess++; o.excess > deviations*math.Sqrt(float64(length)) {
+	if o.excess++; isBeyondChance(o.excess, length) {
 		o.begin(e.arrived, min(e.maxWait, o.term))
 	}
 }
 
-func (o *overload) served() { o.excess = max(0, o.excess-1) }
+func (o *overload) served(now time.Time, length int) {
+	if o.excess = max(0, o.excess-1); !o.isLasting(now) {
+		return
+	}
+	if o.spare++; isBeyondChance(o.spare, length) {
+		o.until = now
+	}
+}
+
+// isBeyondChance allows three standard deviations of a Poisson count the size of the queue.
+func isBeyondChance(count float64, length int) bool { return count > 3*math.Sqrt(float64(length)) }
 
 // begin starts a term. The first is half of the wait, so that it ends before those whom it passes over expire.
 func (o *overload) begin(now time.Time, wait time.Duration) {
 	const longest = 10 * time.Minute
 	o.term = min(max(2*o.term, wait/2), longest)
-	o.until, o.excess = now.Add(o.term), 0
+	o.until, o.excess, o.spare = now.Add(o.term), 0, 0
 }
 
 // entryList holds entries in order of arrival. It is linked by hand so that one that leaves is removed in

@@ -148,6 +148,22 @@ func TestArrivalOrderReturnsUnlessArrivalsOutrunSends(t *testing.T) {
 	}
 }
 
+func TestArrivalOrderReturnsAtOnceWhenSendsOutrunArrivals(t *testing.T) {
+	for sends, wantLasting := range map[int]bool{1: true, 2: false} {
+		f := overloaded(false)
+		for range 100 {
+			f.arrive(call{name: "n"})
+		}
+		for range 40 {
+			f.arrive(call{name: "n"})
+			f.serve(sends)
+		}
+		if got := f.first().flow.overload.isLasting(f.now); got != wantLasting {
+			t.Errorf("%d sends for each arrival: lasting is %v", sends, got)
+		}
+	}
+}
+
 func TestAWaiterThatChangesClassKeepsItsPlace(t *testing.T) {
 	from, to := newFixture(false), newFixture(false)
 	var movers []*entry
