@@ -25,8 +25,9 @@ var ErrGone = errors.New("steady: the request body cannot be replayed")
 // may still be reading after its RoundTrip has returned, so a new reader shuts the one before it.
 type Replay struct {
 	req       *http.Request
-	lease     *lease
+	fetcher   *fetcher
 	shared    *shared
+	lease     *lease // of shared
 	recording *recording
 	once      bool
 	finished  bool
@@ -41,8 +42,8 @@ func Start(req *http.Request, limit int64) (Replay, *http.Request) {
 	case isEmpty(req), req.GetBody != nil && hasOwnReader(req):
 		return r, req
 	case req.GetBody != nil:
-		r.lease = newLease(req.Body)
-		return r, r.with(req.Context(), r.lease)
+		r.fetcher = &fetcher{getBody: req.GetBody}
+		return r, r.with(req.Context(), r.fetcher.lease(req.Body))
 	}
 	if source := rewinderOf(req.Body); source != nil {
 		r.shared = newShared(source, req.Body)
@@ -82,25 +83,26 @@ func (r *Replay) Next(ctx context.Context) (*http.Request, error) {
 			return nil, err
 		}
 		return r.with(ctx, body), nil
-	}
-	if r.lease != nil {
+	case r.shared != nil:
 		if err := r.lease.revoke(ctx); err != nil {
 			return nil, err
 		}
-	}
-	if r.shared != nil {
 		if err := r.shared.rewind(); err != nil {
 			return nil, errors.Join(ErrGone, err)
 		}
 		r.lease = r.shared.lease()
 		return r.with(ctx, r.lease), nil
+	case r.fetcher == nil:
+		r.fetcher = &fetcher{getBody: r.req.GetBody}
 	}
-	body, err := r.req.GetBody()
+	if err := r.fetcher.revoke(ctx); err != nil {
+		return nil, err
+	}
+	body, err := r.fetcher.fetch()
 	if err != nil {
 		return nil, errors.Join(ErrGone, err)
 	}
-	r.lease = newLease(body)
-	return r.with(ctx, r.lease), nil
+	return r.with(ctx, body), nil
 }
 
 // Finish lets the caller's body be closed as soon as the last attempt is done with it.
@@ -117,6 +119,9 @@ func (r *Replay) Finish() {
 func (r *Replay) with(ctx context.Context, body io.ReadCloser) *http.Request {
 	req := r.req.WithContext(ctx)
 	req.Body = body
+	if r.fetcher != nil {
+		req.GetBody = r.fetcher.fetch
+	}
 	return req
 }
 

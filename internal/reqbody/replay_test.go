@@ -100,6 +100,35 @@ func TestASharedReaderIsNotRewoundUnderARead(t *testing.T) {
 	})
 }
 
+// A retry layer beneath a pool or a fallback calls GetBody for itself, and so does net/http.
+func TestAReaderFetchedFurtherDownIsNotRewoundUnderARead(t *testing.T) {
+	for earlier := range 2 {
+		synctest.Test(t, func(t *testing.T) {
+			r, w := io.Pipe()
+			defer w.Close()
+			req, rewinds := put(t.Context(), &source{Reader: r}), 0
+			req.GetBody = func() (io.ReadCloser, error) { rewinds++; return io.NopCloser(r), nil }
+			outer, attempt := Start(req, 100)
+			for range earlier {
+				attempt, _ = outer.Next(t.Context())
+			}
+			inner, _ := Start(attempt, 100)
+			retried, _ := inner.Next(t.Context())
+			inner.Finish()
+			go readAll(retried)
+			synctest.Wait()
+
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			defer cancel()
+			for range 2 { // giving up the wait does not forget the reader
+				if _, err := outer.Next(ctx); !errors.Is(err, context.DeadlineExceeded) || rewinds != earlier+1 {
+					t.Errorf("error %v after %d rewinds; want it to wait for the Read", err, rewinds)
+				}
+			}
+		})
+	}
+}
+
 func TestBuffer(t *testing.T) {
 	for limit, wantWhole := range map[int64]bool{5: true, 4: false} {
 		body := &source{Reader: strings.NewReader("12345")}
