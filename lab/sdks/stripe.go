@@ -10,7 +10,6 @@ import (
 
 	"github.com/steady/steady"
 	"github.com/steady/steady/idem"
-	"github.com/steady/steady/retry"
 	"github.com/steady/steady/transport"
 )
 
@@ -19,7 +18,6 @@ func NewStripe(base http.RoundTripper, baseURL, key string) *stripe.Client {
 	stack := steady.New(steady.Config{
 		Base:    base,
 		Idem:    &idem.Config{},                                   // Stripe honours keys
-		Retry:   retry.Config{MinBackoff: 500 * time.Millisecond}, // as in the SDK's own retries
 		Timeout: transport.TimeoutConfig{Total: 80 * time.Second}, // as in the SDK's own client
 	})
 	return stripe.NewClient(key, stripe.WithBackends(stripe.NewBackendsWithConfig(&stripe.BackendConfig{
