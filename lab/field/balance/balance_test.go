@@ -16,6 +16,7 @@ import (
 	"github.com/steady/steady/internal/testing/figure"
 	"github.com/steady/steady/internal/testing/loadsim"
 	"github.com/steady/steady/lab/field/internal/program"
+	"github.com/steady/steady/lab/field/internal/realtime"
 	"github.com/steady/steady/pool"
 	"github.com/steady/steady/transport"
 )
@@ -177,16 +178,18 @@ func (sc scenario) run(t *testing.T, balancers ...balancer) []outcome {
 	return outcomes
 }
 
-// It counts requests and times nothing, so that it holds on a busy machine.
 func TestAPoolLeavesARevokedMemberThatHAProxyKeepsTrying(t *testing.T) {
 	sc := revoked
 	sc.span = 4 * time.Second
-	got := sc.run(t, withPool, withHAProxy)
-	ours, haproxy := got[0], got[1]
-	t.Logf("the pool tried it %d times in %d calls, and HAProxy %d times in %d", ours.toFirst.Load(), ours.Calls, haproxy.toFirst.Load(), haproxy.Calls)
-	if ours.Good != ours.Calls || haproxy.Good == 0 || ours.toFirst.Load() >= haproxy.toFirst.Load() {
-		t.Errorf("%d and %d calls succeeded", ours.Good, haproxy.Good)
-	}
+	realtime.Check(t, func() error {
+		got := sc.run(t, withPool, withHAProxy)
+		ours, haproxy := got[0], got[1]
+		t.Logf("the pool tried it %d times in %d calls, and HAProxy %d times in %d", ours.toFirst.Load(), ours.Calls, haproxy.toFirst.Load(), haproxy.Calls)
+		if ours.Good != ours.Calls || haproxy.Good == 0 || ours.toFirst.Load() >= haproxy.toFirst.Load() {
+			return fmt.Errorf("%d and %d calls succeeded", ours.Good, haproxy.Good)
+		}
+		return nil
+	})
 }
 
 func (sc scenario) describe(o outcome) string {

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"sync"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/steady/steady"
 	"github.com/steady/steady/lab/field/internal/program"
+	"github.com/steady/steady/lab/field/internal/realtime"
 )
 
 const (
@@ -107,8 +109,11 @@ func (c *errorCounter) RoundTrip(req *http.Request) (*http.Response, error) {
 }
 
 // compareRenewals runs a plain client and the default stack at the same time.
-func compareRenewals(t *testing.T, server *program.Kube, doomed func(rest.Interface) *rest.Request) {
-	var wg sync.WaitGroup
+func compareRenewals(t *testing.T, server *program.Kube, doomed func(rest.Interface) *rest.Request) error {
+	var (
+		wg     sync.WaitGroup
+		missed atomic.Bool
+	)
 	for name, wrap := range map[string]func(http.RoundTripper) http.RoundTripper{
 		"plain":  func(base http.RoundTripper) http.RoundTripper { return base },
 		"steady": func(base http.RoundTripper) http.RoundTripper { return steady.New(steady.Config{Base: base}) },
@@ -122,11 +127,14 @@ func compareRenewals(t *testing.T, server *program.Kube, doomed func(rest.Interf
 			failed := renewBeside(t, client, doomed)
 			t.Logf("%s: %d of %d renewals failed, beside %d doomed requests", name, failed, renewals, wire.errors.Load())
 			if failed > 0 || wire.errors.Load() < 5 {
-				t.Errorf("%s: want every renewal to succeed, beside at least 5 doomed requests", name)
+				missed.Store(true)
 			}
 		})
 	}
-	wg.Wait()
+	if wg.Wait(); missed.Load() {
+		return errors.New("want every renewal to succeed, beside at least 5 doomed requests")
+	}
+	return nil
 }
 
 func TestLeasesAreRenewedBesideCallsThatFail(t *testing.T) {
@@ -143,7 +151,7 @@ func TestLeasesAreRenewedBesideCallsThatFail(t *testing.T) {
 			return client.Get().AbsPath("/apis/metrics.k8s.io/v1beta1/nodes")
 		}
 		awaitAnswer(t, poll(admin), apierrors.IsServiceUnavailable)
-		compareRenewals(t, server, poll)
+		realtime.Check(t, func() error { return compareRenewals(t, server, poll) })
 	})
 
 	t.Run("evictions that a disruption budget answers with 429", func(t *testing.T) {
@@ -164,6 +172,6 @@ func TestLeasesAreRenewedBesideCallsThatFail(t *testing.T) {
 			_, statesWait := apierrors.SuggestsClientDelay(err)
 			return apierrors.IsTooManyRequests(err) && !statesWait
 		})
-		compareRenewals(t, server, evict)
+		realtime.Check(t, func() error { return compareRenewals(t, server, evict) })
 	})
 }

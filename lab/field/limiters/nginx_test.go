@@ -2,6 +2,7 @@ package limiters
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -16,6 +17,7 @@ import (
 	"github.com/steady/steady"
 	"github.com/steady/steady/internal/testing/figure"
 	"github.com/steady/steady/lab/field/internal/program"
+	"github.com/steady/steady/lab/field/internal/realtime"
 	"github.com/steady/steady/transport"
 )
 
@@ -97,6 +99,10 @@ func get(ctx context.Context, c *http.Client, url, key string) bool {
 }
 
 func TestFigureNginxLimits(t *testing.T) {
+	realtime.Check(t, func() error { return compareClients(t) })
+}
+
+func compareClients(t *testing.T) (misses error) {
 	backend := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { time.Sleep(work) }))
 	defer backend.Close()
 	urls := make([]string, len(limits))
@@ -125,9 +131,11 @@ func TestFigureNginxLimits(t *testing.T) {
 		rows = append(rows, row)
 		// The clock is real, so only the order of the clients is sure on a busy machine.
 		_, plainRefused, plainFailed := tallies[i][0].shares()
-		if used, refused, failed := tallies[i][len(clients)-1].shares(); !(used > 0.5 && refused < plainRefused && failed < plainFailed) {
-			t.Errorf("steady does no better than a plain client: %v", row)
+		used, refused, failed := tallies[i][len(clients)-1].shares()
+		if better := used > 0.5 && refused < plainRefused && failed < plainFailed; !better {
+			misses = errors.Join(misses, fmt.Errorf("steady does no better than a plain client: %v", row))
 		}
 	}
 	figure.Table(t, "nginx-limits", rows)
+	return misses
 }

@@ -2,6 +2,7 @@ package recipes
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/steady/steady/internal/testing/figure"
+	"github.com/steady/steady/lab/field/internal/realtime"
 )
 
 // uploadSteps are the requests of a multipart upload, each known by its method and a parameter.
@@ -35,7 +37,18 @@ func (s uploadStep) failOnce(next, fault http.Handler, met *atomic.Bool) http.Ha
 
 func TestFigureMultipart(t *testing.T) {
 	t.Parallel()
+	realtime.Check(t, func() error { return failEachStep(t) })
+}
+
+func failEachStep(t *testing.T) (misses error) {
 	server, checker := startS3(t)
+	defer server.process.Kill()
+	var mu sync.Mutex
+	miss := func(format string, args ...any) {
+		mu.Lock()
+		defer mu.Unlock()
+		misses = errors.Join(misses, fmt.Errorf(format, args...))
+	}
 	survivedSteps := func(v variant, fault http.Handler) (names []string) {
 		for _, step := range uploadSteps {
 			var met atomic.Bool
@@ -44,7 +57,7 @@ func TestFigureMultipart(t *testing.T) {
 				names = append(names, step.name)
 			}
 			if !met.Load() {
-				t.Errorf("%v: %s met no fault", v, step.name)
+				miss("%v: %s met no fault", v, step.name)
 			}
 		}
 		return names
@@ -71,11 +84,11 @@ func TestFigureMultipart(t *testing.T) {
 		running.Wait()
 		stackOnly, sdkOnly, both := survived[1], survived[2], survived[3]
 		if !slices.Equal(stackOnly, fault.byStack) {
-			t.Errorf("%s: the stack saved %v, want %v", fault.name, stackOnly, fault.byStack)
+			miss("%s: the stack saved %v, want %v", fault.name, stackOnly, fault.byStack)
 		}
 		for _, step := range slices.Concat(stackOnly, sdkOnly) {
 			if !slices.Contains(both, step) {
-				t.Errorf("%s: the recipe lost the upload at %s", fault.name, step)
+				miss("%s: the recipe lost the upload at %s", fault.name, step)
 			}
 		}
 		row := []string{fault.name}
@@ -89,4 +102,5 @@ func TestFigureMultipart(t *testing.T) {
 		rows = append(rows, row)
 	}
 	figure.Table(t, "multipart", rows)
+	return misses
 }

@@ -1,6 +1,7 @@
 package recipes
 
 import (
+	"errors"
 	"fmt"
 	"go/ast"
 	"go/parser"
@@ -20,6 +21,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/steady/steady/internal/testing/figure"
+	"github.com/steady/steady/lab/field/internal/realtime"
 )
 
 var subjects = []subject{
@@ -58,9 +60,11 @@ func TestFigureSDKs(t *testing.T) {
 		running.Go(func() {
 			defer func() { <-turns }()
 			t.Run(s.name, func(t *testing.T) {
-				all := s.run(t)
-				s.check(t, all)
-				rows[i] = s.row(t, all)
+				realtime.Check(t, func() error {
+					all := s.run(t)
+					rows[i] = s.row(t, all)
+					return s.check(t, all)
+				})
 			})
 		})
 	}
@@ -76,7 +80,8 @@ func TestFigureSDKs(t *testing.T) {
 // chance is how far a share under throttling or a restart may differ between two runs of one client.
 const chance = 0.1
 
-func (s subject) check(t *testing.T, all results) {
+func (s subject) check(t *testing.T, all results) error {
+	var misses []error
 	for _, v := range s.variants() {
 		for f := range faultCount {
 			t.Logf("%v, %v: %v", v, f, &all[v][f])
@@ -89,7 +94,7 @@ func (s subject) check(t *testing.T, all results) {
 				least -= chance
 			}
 			if all[with][f].share() < least {
-				t.Errorf("%v: %v is worse than %v", f, with, alone)
+				misses = append(misses, fmt.Errorf("%v: %v is worse than %v", f, with, alone))
 			}
 		}
 	}
@@ -98,11 +103,11 @@ func (s subject) check(t *testing.T, all results) {
 	notWorse(variant{false, s.recipeRetries}, recipe)
 	for _, f := range []fault{serverErrors, lostReplies} {
 		if all[recipe][f].share() < 1 {
-			t.Errorf("%v: the recipe lost calls", f)
+			misses = append(misses, fmt.Errorf("%v: the recipe lost calls", f))
 		}
 	}
 	if all[recipe][throttling].share() < 1-chance {
-		t.Error("the recipe lost calls to throttling")
+		misses = append(misses, errors.New("the recipe lost calls to throttling"))
 	}
 	// net/http itself resends a GET whose reply was lost, and a starved machine may stay under a front's quota.
 	felt := []fault{serverErrors, restart}
@@ -111,9 +116,10 @@ func (s subject) check(t *testing.T, all results) {
 	}
 	for _, f := range felt {
 		if all[variant{}][f].share() == 1 {
-			t.Errorf("%v: the fault did not reach the SDK", f)
+			misses = append(misses, fmt.Errorf("%v: the fault did not reach the SDK", f))
 		}
 	}
+	return errors.Join(misses...)
 }
 
 func (s subject) row(t *testing.T, all results) []string {

@@ -118,6 +118,9 @@ type results map[variant]*[faultCount]tally
 func (s subject) run(t *testing.T) results {
 	s.load = cmp.Or(s.load, light)
 	server, all := s.start(t), results{}
+	if server.process != nil {
+		defer server.process.Kill() // so that it takes no CPU from another run
+	}
 	var running sync.WaitGroup
 	for _, v := range s.variants() {
 		all[v] = new([faultCount]tally)

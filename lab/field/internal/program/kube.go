@@ -1,6 +1,7 @@
 package program
 
 import (
+	"context"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -53,8 +54,16 @@ func StartKube(t testing.TB, flags ...string) *Kube {
 	roots.AppendCertsFromPEM(certificate)
 
 	k := &Kube{URL: "https://" + loopback(port), CA: certificate}
-	ready := answers(&http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}, k.URL+"/readyz",
-		http.Header{"Authorization": {"Bearer " + KubeAdminToken}})
+	base := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}
+	admin := http.Header{"Authorization": {"Bearer " + KubeAdminToken}}
+	// The server makes its own namespaces in the background, and may say that it is ready before it has.
+	serves, hasNamespace := answers(base, k.URL+"/readyz", admin), answers(base, k.URL+"/api/v1/namespaces/kube-system", admin)
+	ready := func(ctx context.Context) error {
+		if err := serves(ctx); err != nil {
+			return err
+		}
+		return hasNamespace(ctx)
+	}
 	k.Process = run(t, dir, ready, "kube-apiserver", append([]string{
 		"--etcd-servers=" + StartEtcd(t),
 		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--secure-port=" + port,
