@@ -105,7 +105,7 @@ func TestAReaderFetchedFurtherDownIsNotRewoundUnderARead(t *testing.T) {
 	for earlier := range 2 {
 		synctest.Test(t, func(t *testing.T) {
 			r, w := io.Pipe()
-			defer w.Close()
+			defer func() { _ = w.Close() }()
 			req, rewinds := put(t.Context(), &source{Reader: r}), 0
 			req.GetBody = func() (io.ReadCloser, error) { rewinds++; return io.NopCloser(r), nil }
 			outer, attempt := Start(req, 100)

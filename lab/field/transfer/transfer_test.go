@@ -76,7 +76,7 @@ location /upload { proxy_pass `+backend.URL+`; proxy_http_version 1.1; proxy_req
 func writeSparse(t *testing.T, path string) string {
 	file, err := os.Create(path)
 	must(t, err)
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 	must(t, file.Truncate(size))
 	for offset := int64(0); offset < size; offset += 1 << 20 {
 		_, err := file.WriteAt(binary.BigEndian.AppendUint64(nil, ^uint64(offset)), offset)
@@ -164,12 +164,12 @@ func startCutter(t *testing.T, target string) (url string, connections *atomic.I
 }
 
 func relay(t *testing.T, client net.Conn, target string, limit int64) {
-	defer client.Close()
+	defer func() { _ = client.Close() }()
 	server, err := new(net.Dialer).DialContext(t.Context(), "tcp", target)
 	if err != nil {
 		return
 	}
-	defer server.Close()
+	defer func() { _ = server.Close() }()
 	go func() { _, _ = io.Copy(server, client) }()
 	_, _ = io.CopyN(client, server, limit)
 }
