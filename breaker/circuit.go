@@ -90,11 +90,11 @@ func (c *circuit) decide(now time.Time, traits *endpoint.Traits) (wait time.Dura
 	if len(c.probes)+c.passed < c.Probes {
 		return 0, false
 	}
-	patience := c.ProbeTimeout
+	verdictWait := c.ProbeTimeout
 	if c.group.isSlow() {
-		patience = min(patience, slowFailure)
+		verdictWait = min(verdictWait, slowFailure)
 	}
-	hopeLeft := max(c.probes[len(c.probes)-1].began.Add(patience).Sub(now), c.holdUntil.Sub(now))
+	hopeLeft := max(c.probes[len(c.probes)-1].began.Add(verdictWait).Sub(now), c.holdUntil.Sub(now))
 	wait = c.ProbeTimeout - now.Sub(c.probes[0].began)
 	if hopeLeft > 0 {
 		wait = min(wait, hopeLeft, c.untilOutlasted(now))

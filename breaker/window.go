@@ -4,8 +4,7 @@ import "time"
 
 const windowBuckets = 10
 
-// window counts the attempts that ended lately. gobreaker has one too, but to tell it of a success
-// takes two locks and two readings of the clock, which was a third of a healthy call's cost.
+// window counts the attempts that ended lately, in buckets of equal length.
 type window struct {
 	began   time.Time
 	period  time.Duration // of one bucket

@@ -8,27 +8,27 @@ import (
 	"github.com/steady/steady/transport"
 )
 
-// excusedBackoffs is how many excused attempts lengthen the backoff. The limiter does the waiting after that.
-const excusedBackoffs = 2
+// uncountedBackoffs is how many uncounted attempts lengthen the backoff. The limiter does the waiting after that.
+const uncountedBackoffs = 2
 
 // quotaWait is the time that a call has spent waiting for a quota to come back.
 type quotaWait struct {
-	since   time.Time
-	excused int // attempts that do not count towards the default MaxAttempts
+	since     time.Time
+	uncounted int // attempts that do not count towards the default MaxAttempts
 }
 
-// excuse leaves an attempt uncounted if a quota that is known to come back refused it, for as long as the call
+// discount leaves an attempt uncounted if a quota that is known to come back refused it, for as long as the call
 // may wait. A number of attempts that the user set is never stretched.
-func (c *call) excuse(ctx context.Context, failed result) {
+func (c *call) discount(ctx context.Context, failed result) {
 	if !c.hasDefaultAttempts() || !layer.IsTemporary(failed.resp) {
 		return
 	}
 	w := &c.quotaWait
-	if w.excused == 0 {
+	if w.uncounted == 0 {
 		w.since = time.Now()
 	}
 	// An allowance in the context shrinks as it is used. The configured one is for each wait.
 	if _, shrinks := transport.MaxWait(ctx); shrinks && layer.MayWait(ctx, 0) > 0 || time.Since(w.since) < layer.MayWait(ctx, c.MaxWait) {
-		w.excused++
+		w.uncounted++
 	}
 }

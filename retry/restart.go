@@ -18,7 +18,7 @@ func (c *call) untilRestarted(failed result, room time.Duration) time.Duration {
 	if c.firstFailed.IsZero() {
 		c.firstFailed = time.Now()
 	}
-	isLast := c.retries+2-c.quotaWait.excused == c.MaxAttempts
+	isLast := c.retries+2-c.quotaWait.uncounted == c.MaxAttempts
 	if !isLast || !c.hasDefaultAttempts() || !c.unset.backoff || !mayBeRestarting(failed) || layer.HasFallback(c.req.Context()) {
 		return 0
 	}

@@ -194,11 +194,11 @@ func (c *call) backOff(failed result) (bool, error) {
 // asking it spends it.
 func (c *call) plan(failed result, asleep int64) (wait time.Duration, objection string) {
 	ctx := c.req.Context()
-	c.excuse(ctx, failed)
+	c.discount(ctx, failed)
 	switch {
 	case failed.MayHaveRun && !c.mayRepeat():
 		return 0, reasonMayHaveRun
-	case c.retries+1-c.quotaWait.excused >= c.maxAttempts(ctx):
+	case c.retries+1-c.quotaWait.uncounted >= c.maxAttempts(ctx):
 		return 0, reasonAttempts
 	case !c.replay.Possible():
 		return 0, reasonBody
@@ -209,7 +209,7 @@ func (c *call) plan(failed result, asleep int64) (wait time.Duration, objection 
 	if deadline, ok := ctx.Deadline(); ok {
 		room = min(room, time.Until(deadline)-time.Millisecond)
 	}
-	switch wait, fits := c.wait(c.retries-max(0, c.quotaWait.excused-excusedBackoffs), failed.resp, room); {
+	switch wait, fits := c.wait(c.retries-max(0, c.quotaWait.uncounted-uncountedBackoffs), failed.resp, room); {
 	case !fits:
 		return 0, reasonWait
 	case asleep > int64(c.MaxQueue):
