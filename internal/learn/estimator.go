@@ -26,7 +26,7 @@ const (
 //	period / top × (1 − (remaining/top)⁴)    an even pace, which a sliding window needs to be used in full
 //	period × 8^−level                        so that the last few units are probes that bring fresh readings
 //
-// and so finding out what has come back costs no refusal.
+// and so finding out what has come back costs no refusal. A call also goes if the [turnover] has room for it.
 //
 // The zero value knows nothing, and holds nobody back.
 type Estimator struct {
@@ -47,10 +47,11 @@ type Estimator struct {
 	spilled   float64 // all the refill that has found the quota full
 	shortAt   seconds // when a call last found too little
 
-	refill refill
-	reset  reset
-	crowd  crowd
-	doubt  doubt
+	refill   refill
+	reset    reset
+	crowd    crowd
+	doubt    doubt
+	turnover turnover
 }
 
 // Known reports whether a count is being followed.
@@ -82,7 +83,13 @@ func (e *Estimator) Wait(at time.Time, need float64) time.Duration {
 		return 0
 	}
 	now := e.read(at)
-	return duration(min(e.wait(now, need), e.probeAt()-now))
+	wait := min(e.wait(now, need), e.probeAt()-now)
+	// A count that comes back whole has nothing to give before then. Among other clients the readings share it
+	// out more fairly, if they come in time.
+	if wait > 0 && !e.reset.whole && (!e.crowd.contested(now, 0, e.unit) || e.crowd.latency > e.turnover.least) {
+		wait = min(wait, e.turnover.wait(now, e.log.total+need))
+	}
+	return duration(wait)
 }
 
 func (e *Estimator) probeAt() seconds { return max(e.heardAt, e.log.last) + probeAfter }
@@ -137,6 +144,7 @@ func (e *Estimator) Spend(at time.Time, cost float64, queued bool) Mark {
 	}
 	e.unit += (max(cost, 1) - e.unit) / 16
 	m.batch, m.spilled = e.log.add(now, cost), e.spilled
+	m.back = e.turnover.spend(now, e.log.total)
 	return m
 }
 
@@ -168,8 +176,11 @@ func (e *Estimator) Observe(at time.Time, m Mark, stated *quota.Reading, outcome
 			return
 		}
 		m = Mark{at: now, spilled: e.spilled}
-	} else if outcome == Passed {
-		e.crowd.latency += (now - m.at - e.crowd.latency) / 8
+	} else {
+		e.turnover.observe(m, r.Remaining+m.batch.after, e.top, outcome)
+		if outcome == Passed {
+			e.crowd.latency += (now - m.at - e.crowd.latency) / 8
+		}
 	}
 	if m.at < max(e.newest.at-jitter, e.reset.grantedAt) && !first && outcome != Refused {
 		return // a later call has told more
@@ -217,6 +228,7 @@ func (e *Estimator) Observe(at time.Time, m Mark, stated *quota.Reading, outcome
 		e.granted = 0
 	}
 	e.sure, e.remaining = supply, r.Remaining
+	e.turnover.expect(r, e.reset.statedPeriod())
 	e.crowd.setPace(e.remaining, e.unit, e.reset.left(now))
 	if e.refill.known() > 0 && e.unit > 1 {
 		e.crowd.keepReserve((e.remaining + e.unit) / (e.top + e.unit))

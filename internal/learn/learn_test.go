@@ -27,7 +27,7 @@ func TestLimitsAreUsedAndSeldomRefuse(t *testing.T) {
 		{scenario{algorithm: "window", dialect: "down"}, result{0.9, 0.03, 0}},
 		{scenario{algorithm: "opening", dialect: "date-up"}, result{0.9, 0.02, 0}},
 		{scenario{algorithm: "sliding", dialect: "date-up"}, result{0.85, 0.02, 0}},
-		{scenario{algorithm: "log", dialect: "up"}, result{0.7, 0.02, 0}},
+		{scenario{algorithm: "log", dialect: "up"}, result{0.95, 0.02, 0}},
 		{scenario{algorithm: "bucket", dialect: "declared", replicas: 4}, result{0.95, 0.05, 0.7}},
 		{scenario{algorithm: "window", dialect: "up", replicas: 4}, result{0.9, 0.1, 0.7}},
 
@@ -45,6 +45,23 @@ func TestLimitsAreUsedAndSeldomRefuse(t *testing.T) {
 			s.limit, s.period, s.work, s.length, s.seed = size.limit, size.period, 0.1, 100, 1
 			if got := s.run(); got.goodput < c.want.goodput || got.refused > c.want.refused || got.fairness < c.want.fairness {
 				t.Errorf("%+v: %v, want %v", s, got, c.want)
+			}
+		}
+	}
+}
+
+func TestAQuotaIsUsedWhenAnswersOutlastItsPeriod(t *testing.T) {
+	for _, s := range []scenario{
+		{algorithm: "bucket", dialect: "up"},
+		{algorithm: "bucket", dialect: "no-reset"},
+		{algorithm: "window", dialect: "up"},
+		{algorithm: "window", dialect: "date-down"},
+		{algorithm: "log", dialect: "up"},
+	} {
+		for _, size := range []struct{ limit, work float64 }{{2, 1}, {5, 3}, {40, 2}} {
+			s.limit, s.period, s.work, s.length, s.seed = size.limit, 1, size.work, 100, 1
+			if got := s.run(); got.goodput < 0.9 || got.refused > 0.05 {
+				t.Errorf("%+v: %v", s, got)
 			}
 		}
 	}

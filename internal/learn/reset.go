@@ -47,16 +47,19 @@ func (s *reset) due() seconds {
 // exact reports whether waiting out the rounding of a reset costs less than a twentieth of the period.
 func (s *reset) exact() bool { return s.grain > 0 && s.horizon > 20*s.grain }
 
-// period is the horizon, corrected for rounding. An instant that is rounded up makes a short period look a second
+// period is the stated period, or what refusals have shown.
+func (s *reset) period() seconds { return max(s.atLeast, s.statedPeriod()) }
+
+// statedPeriod is the horizon, corrected for rounding. An instant that is rounded up makes a short period look a second
 // longer, and finding out is worth one refusal. A long period is a round number, which a late call sees less of.
-func (s *reset) period() seconds {
+func (s *reset) statedPeriod() seconds {
 	switch round := 5 * s.grain; {
 	case s.exact():
-		return max(s.atLeast, math.Ceil(s.horizon/round)*round)
+		return math.Ceil(s.horizon/round) * round
 	case s.instant && s.horizon >= 2*s.grain:
-		return max(s.atLeast, s.horizon-s.grain)
+		return s.horizon - s.grain
 	}
-	return max(s.atLeast, s.horizon)
+	return s.horizon
 }
 
 // left is the time until the reset, as well as it is known.

@@ -25,6 +25,7 @@ type Mark struct {
 	cost, spilled float64
 	weight        float64 // of all the calls of a [Count], up to and with this one
 	batch         *batch
+	back          sends // what the turnover took to have come back
 	held, probe   bool
 	counted       bool // on room that only another client could have taken
 }
