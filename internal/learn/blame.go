@@ -21,10 +21,10 @@ type suspects struct {
 	excused float64 // taken off novelty since the last refusal
 	wide    bool
 
-	// A value that most passing calls have, and no refused one, is cleared. A majority vote finds it.
-	favourite endpoint.Trait
-	lead      int
-	cleared   []endpoint.Trait
+	// A value that keeps turning up among the passing calls, and in no refused one, is cleared. It need not be
+	// most of them, since the queue decides whose turn it is.
+	passes  []endpoint.Trait // oldest first
+	cleared []endpoint.Trait
 }
 
 const (
@@ -54,24 +54,29 @@ func (b *Blame) Pass(call *endpoint.Traits) {
 	if s := b.outside(call); s == nil {
 		b.passed = true
 		for kind := range b.traits {
-			b.traits[kind].vote(call[kind])
+			b.traits[kind].pass(call[kind])
 		}
 	} else if s.excused < mostExcused {
 		s.novelty, s.excused = max(0, s.novelty-excuse), s.excused+excuse
 	}
 }
 
-func (s *suspects) vote(value endpoint.Trait) {
-	switch {
-	case !s.wide:
-	case s.lead == 0:
-		s.favourite, s.lead = value, 1
-	case value != s.favourite:
-		s.lead--
-	case s.lead < widenAt:
-		s.lead++
-	case len(s.cleared) < widenAt && !slices.Contains(s.latest, value):
-		s.cleared, s.lead = append(s.cleared, value), 0
+func (s *suspects) pass(value endpoint.Trait) {
+	if !s.wide || len(s.cleared) >= widenAt {
+		return
+	}
+	if len(s.passes) == remembered/2 {
+		s.passes = slices.Delete(s.passes, 0, 1)
+	}
+	s.passes = append(s.passes, value)
+	times := 0
+	for _, passed := range s.passes {
+		if passed == value {
+			times++
+		}
+	}
+	if times >= widenAt && !slices.Contains(s.latest, value) {
+		s.cleared = append(s.cleared, value)
 	}
 }
 

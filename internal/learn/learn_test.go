@@ -1,10 +1,12 @@
 package learn
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"math/rand/v2"
 	"net/http"
+	"net/http/httptest"
 	"testing"
 	"time"
 
@@ -106,11 +108,6 @@ func TestNoReadingsHoldACallForLongerThanAProbeTakes(t *testing.T) {
 }
 
 func TestBlameWidensToNewIDsAndClearsOneThatAlwaysPasses(t *testing.T) {
-	item := func(id int) *endpoint.Traits {
-		req, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, fmt.Sprint("http://api.test/items/", id), nil)
-		traits := endpoint.TraitsOf(req)
-		return &traits
-	}
 	const healthy, unseen = 100, 200
 	var b Blame
 	for id := range widenAt {
@@ -130,4 +127,26 @@ func TestBlameWidensToNewIDsAndClearsOneThatAlwaysPasses(t *testing.T) {
 	if b.Refuse(item(healthy), false); !b.Covers(item(healthy)) {
 		t.Error("an id stays cleared after it is refused")
 	}
+}
+
+// Calls that have deadlines get few turns in a queue that others fill, so a healthy id can be a minority.
+func TestBlameClearsAnIDThatIsAMinorityOfThePasses(t *testing.T) {
+	const healthy = 1000
+	var b Blame
+	for id := range widenAt {
+		b.Refuse(item(id), false)
+	}
+	for id := range 3 * widenAt {
+		if b.Pass(item(100 + id)); id%3 == 0 {
+			b.Pass(item(healthy))
+		}
+	}
+	if b.Covers(item(healthy)) || !b.Covers(item(100)) {
+		t.Error("want every id covered but the one that keeps passing")
+	}
+}
+
+func item(id int) *endpoint.Traits {
+	traits := endpoint.TraitsOf(httptest.NewRequestWithContext(context.Background(), http.MethodGet, fmt.Sprint("http://api.test/items/", id), nil))
+	return &traits
 }
