@@ -25,6 +25,7 @@ type allowance struct {
 	size   float64
 	period time.Duration
 	window bool
+	opened bool          // by its first call, and not by the clock
 	cost   float64       // of a call, if not 1
 	skew   time.Duration // of the server's clock
 	state  func(h http.Header, s standing)
@@ -63,6 +64,10 @@ func (q *allowance) admit() (s standing, admitted bool) {
 	switch {
 	case !q.window:
 		q.used, q.at = max(0, q.used-q.size*now.Sub(q.at).Seconds()/q.period.Seconds()), now
+	case q.opened:
+		if now.Sub(q.at) >= q.period {
+			q.used, q.at = 0, now
+		}
 	case now.Truncate(q.period).After(q.at):
 		q.used, q.at = 0, now.Truncate(q.period)
 	}

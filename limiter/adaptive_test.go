@@ -41,6 +41,26 @@ func TestAdaptiveUsesAStatedQuotaWhateverTheServersClock(t *testing.T) {
 	}
 }
 
+// The first call of this server's window opens it, so one that is slow to arrive makes the next window late.
+func TestAdaptiveLosesLittleToAWindowThatOpensLate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const size, period = 100, 5 * time.Second
+		time.Sleep(period / 10)
+		began := time.Now()
+		server := &allowance{size: size, period: period, window: true, opened: true, state: func(h http.Header, s standing) {
+			stateThree(h, "X-Ratelimit-%s", s, fmt.Sprint(s.clock.Add(s.whole).Unix()+1))
+		}}
+		_, rt := adapt(limiter.AdaptiveConfig{}, transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
+			if since := time.Since(began); since >= 4*period && since < 4*period+time.Second {
+				time.Sleep(50 * time.Millisecond)
+			}
+			return server.RoundTrip(req)
+		}))
+		work(t.Context(), rt, "/items", 20*period)
+		server.expect(t, 20*size, 2)
+	})
+}
+
 func TestAdaptiveObeysTheTightestOfSeveralLimits(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		server := &allowance{size: 6000, period: time.Minute, cost: 100, state: func(h http.Header, s standing) {
@@ -49,7 +69,7 @@ func TestAdaptiveObeysTheTightestOfSeveralLimits(t *testing.T) {
 		}}
 		_, rt := adapt(limiter.AdaptiveConfig{}, server)
 		work(t.Context(), rt, "/chat", 2*time.Minute)
-		server.expect(t, 165, 1)
+		server.expect(t, 172, 1)
 	})
 }
 

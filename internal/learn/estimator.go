@@ -104,9 +104,10 @@ func (e *Estimator) wait(now seconds, need float64) seconds {
 	if e.doubt.overdraft() > 0 {
 		return 0
 	}
-	wait := e.spacing(now, level, need)
+	wait := max(e.spacing(now, level, need), e.reset.probeWait(now))
 	if e.crowd.contested(now, level-need, e.unit) {
-		wait = max(wait, e.crowd.wait(now))
+		// The refill may lift the level above the contested part before the pace lets the call go.
+		wait = max(wait, min(e.crowd.wait(now), (e.crowd.others(now)-level+2*need)/e.refill.rate()))
 	}
 	return min(wait, untilReset)
 }
@@ -211,7 +212,8 @@ func (e *Estimator) Observe(at time.Time, m Mark, stated *quota.Reading, outcome
 	early := e.reset.observe(now, m, r, supply-e.sure >= e.unit/2 && outcome != Refused, e.top, e.refill.known())
 	if outcome == Refused {
 		e.reset.refuse(now, m.at, r, pause.Seconds(), early)
-		if m.counted || e.crowd.contested(now, 0, e.unit) {
+		// A count that almost had room shows a cost that was guessed too low, and no other client.
+		if m.counted && r.Remaining < trusted*m.cost || e.crowd.contested(now, 0, e.unit) {
 			e.crowd.refuse(now, m.at, e.top, e.unit)
 		}
 		e.refill.disprove(now)

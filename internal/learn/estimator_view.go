@@ -54,6 +54,10 @@ func (e *Estimator) Contradicts(at time.Time, m Mark, r *quota.Reading) bool {
 		return false
 	}
 	room := e.top/4 + 2*e.unit + e.crowd.others(e.read(at))/8
+	most := e.sure
+	if b := e.newest.batch; b != nil { // its call may have been the last of a batch to arrive
+		most = max(most, e.remaining+b.after)
+	}
 	return r.Remaining+m.batch.after < e.sure-room ||
-		r.Remaining+m.batch.before > e.sure+room+e.Rate()*(m.at-e.newest.at) && e.read(at) < e.reset.stated-2*e.reset.grain
+		r.Remaining+m.batch.before > most+room+e.Rate()*(m.at-e.newest.at) && e.read(at) < e.reset.stated-2*e.reset.grain
 }

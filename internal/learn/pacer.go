@@ -130,7 +130,11 @@ func (p *pacer) slowDown(now, pause seconds) {
 	p.estimate = min(r.rate, measured)
 	if p.last.admittedSince(p.first) >= 2*enough {
 		// After a steep climb the mean says too little, if the server had more to give than it could save up.
-		p.estimate = max(p.estimate, backTo*r.estimate, min(backTo*r.rate, 2*measured))
+		p.estimate = max(p.estimate, min(backTo*max(r.rate, r.estimate), 2*measured))
+		// W falls gently only if the pace had reached it. One that was measured on a saved-up burst may be far too high.
+		if r.progress >= 0.5 {
+			p.estimate = max(p.estimate, backTo*r.estimate)
+		}
 	}
 
 	// A cycle outlasts several pauses, to be worth one. But an estimate that rests on few calls is soon tested again.

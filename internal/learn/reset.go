@@ -25,6 +25,8 @@ type reset struct {
 
 	whole     bool    // the last reset gave everything back
 	grantedAt seconds // when the last one was taken to have come
+	guessed   bool    // that was within the rounding of a short period
+	proven    bool    // the one before it was whole, so the period is not too short
 	fresh     bool    // nothing has been sent since
 	prompt    bool    // a call was waiting for it, so that it is a fair test
 	checking  bool    // no reading has come since
@@ -33,6 +35,9 @@ type reset struct {
 
 // firstHorizon stands for the period of a quota that states no reset, until a refusal has corrected it.
 const firstHorizon seconds = 1
+
+// negligible is the share of a period that may be spent on making sure.
+const negligible = 0.05
 
 func (s *reset) due() seconds {
 	switch {
@@ -44,8 +49,8 @@ func (s *reset) due() seconds {
 	return min(s.statedBy, s.gainedAt+s.period()+jitter)
 }
 
-// exact reports whether waiting out the rounding of a reset costs less than a twentieth of the period.
-func (s *reset) exact() bool { return s.grain > 0 && s.horizon > 20*s.grain }
+// exact reports whether waiting out the rounding of a reset costs a negligible share of the period.
+func (s *reset) exact() bool { return s.grain > 0 && negligible*s.horizon > s.grain }
 
 // period is the stated period, or what refusals have shown.
 func (s *reset) period() seconds { return max(s.atLeast, s.statedPeriod()) }
@@ -72,12 +77,22 @@ func (s *reset) left(now seconds) seconds {
 
 // grant returns the level to count on at a reset. A quota that refills all the time has been spent as it did.
 func (s *reset) grant(now seconds, stepwise bool, top, unit float64) float64 {
+	s.guessed, s.proven = now < s.statedBy && !s.exact(), s.whole
 	s.fresh, s.checking, s.statedBy, s.whole = true, true, never, s.whole && stepwise
 	if !s.whole {
 		return unit
 	}
 	s.grantedAt = now
 	return top
+}
+
+// probeWait is how much longer a whole grant waits for the answer to its first call. A window opens when a call
+// arrives, so a delay on the way makes the next one late. That should cost one refusal, and not the whole grant.
+func (s *reset) probeWait(now seconds) seconds {
+	if !s.whole || !s.checking || s.fresh || !s.guessed {
+		return 0
+	}
+	return s.gainedAt + negligible*s.period() - now
 }
 
 func (s *reset) spend(now seconds, total float64, queued bool) {
@@ -117,7 +132,7 @@ func (s *reset) refuse(now, sent seconds, r *quota.Reading, pause seconds, early
 	s.whole = false
 	switch {
 	case s.grain > 0 && early:
-		if s.horizon > s.grain {
+		if s.horizon > s.grain && !s.proven {
 			s.atLeast = max(s.atLeast, min(math.Ceil((sent-s.openedAt)/s.grain)*s.grain, s.horizon+2*s.grain))
 		}
 		s.gainedAt = min(s.gainedAt, now-s.period()+max(s.grain/4, r.Reset.Seconds()-s.grain))

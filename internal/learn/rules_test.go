@@ -1,0 +1,75 @@
+package learn
+
+import (
+	"testing"
+	"time"
+
+	"github.com/steady/steady/internal/quota"
+)
+
+var epoch = time.Unix(1e9, 0)
+
+// tokens is a reading of a bucket that holds 6,000 and gains 100 a second.
+func tokens(remaining float64) *quota.Reading {
+	return &quota.Reading{
+		Shape: quota.Bucket, Limit: 6000, Period: time.Minute, Remaining: remaining,
+		Reset: duration((6000 - remaining) / 100), Grain: time.Millisecond,
+	}
+}
+
+func TestCallsSentTogetherAgreeInAnyOrder(t *testing.T) {
+	window := func(remaining float64) *quota.Reading {
+		return &quota.Reading{Limit: 20, Remaining: remaining, Reset: time.Minute, Grain: time.Second}
+	}
+	var e Estimator
+	marks := make([]Mark, 16)
+	for i := range marks {
+		marks[i] = e.Spend(epoch, 1, false)
+	}
+	e.Observe(epoch, marks[0], window(4), Passed, 0)
+	if e.Contradicts(epoch, marks[1], window(19)) {
+		t.Error("the first of 16 calls to arrive is taken for another quota's, after the last")
+	}
+	if !e.Contradicts(epoch, marks[1], window(100)) {
+		t.Error("a count that no order explains is taken for the same quota's")
+	}
+}
+
+func TestOnlyARefusalThatIsWellShortShowsOtherClients(t *testing.T) {
+	for remaining, want := range map[float64]bool{99: false, 0: true} {
+		var e Estimator
+		e.Observe(epoch, e.Spend(epoch, 100, false), tokens(5900), Passed, 0)
+		e.Observe(epoch, e.Spend(epoch, 5800, false), tokens(100), Passed, 0)
+		e.Observe(epoch, e.Spend(epoch, 100, false), tokens(remaining), Refused, 0)
+		if got := e.crowd.contested(e.read(epoch), 0, 100); got != want {
+			t.Errorf("a call of 100 was refused with %g left: contested is %t", remaining, got)
+		}
+	}
+}
+
+func TestASlowPaceEndsOnceTheRefillIsUncontested(t *testing.T) {
+	var e Estimator
+	e.Observe(epoch, e.Spend(epoch, 100, false), tokens(5900), Passed, 0)
+	e.Observe(epoch, e.Spend(epoch, 5899, false), tokens(1), Passed, 0)
+	e.unit = 100
+	e.crowd.observe(e.read(epoch), 500, e.top, e.reset.horizon)
+	e.crowd.lastAt, e.crowd.lastCost = e.read(epoch), 100
+	if wait := e.Wait(epoch.Add(2*time.Second), 100); wait > 6*time.Second {
+		t.Errorf("it waits %v for 500 contested tokens, which come back in 5s", wait)
+	}
+}
+
+func TestAnEstimateFromASavedUpBurstFallsAtOnce(t *testing.T) {
+	var p pacer
+	p.start(mark{at: 1}, 0)
+	p.climbed = 200
+	p.beginRound(mark{sent: 161, refused: 1, at: 1.5}, 1.5, 0, 1)
+	if p.estimate < 300 {
+		t.Fatalf("160 calls in half a second gave %.0f a second", p.estimate)
+	}
+	p.climbed = 20
+	p.beginRound(mark{sent: 181, refused: 5, at: 2.5}, 2.5, 0, 1)
+	if p.estimate > 40 {
+		t.Errorf("16 calls in the next second left it at %.0f", p.estimate)
+	}
+}
