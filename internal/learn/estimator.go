@@ -67,7 +67,7 @@ func (e *Estimator) level(now seconds) float64 {
 	if now >= e.reset.due() {
 		e.granted = e.log.total + e.reset.grant(now, e.refill.rate() == 0 && e.crowd.others(now) < e.top/4, e.top, e.unit)
 		if e.refill.rate() == 0 {
-			e.crowd.setPace(e.top/2, e.unit, e.reset.period())
+			e.setPace(now)
 		}
 	}
 	projected := e.floor + e.refill.rate()*max(0, now-e.newest.at-jitter) - (e.spilled - e.newest.spilled)
@@ -231,6 +231,15 @@ func (e *Estimator) Observe(at time.Time, m Mark, stated *quota.Reading, outcome
 	}
 	e.sure, e.remaining = supply, r.Remaining
 	e.turnover.expect(r, e.reset.statedPeriod())
+	e.setPace(now)
+}
+
+// setPace sets the crowd's pace from the newest reading, unless that is of a window which has since ended.
+func (e *Estimator) setPace(now seconds) {
+	if e.reset.fresh && e.refill.rate() == 0 {
+		e.crowd.setPace(e.top/2, e.unit, e.reset.period())
+		return
+	}
 	e.crowd.setPace(e.remaining, e.unit, e.reset.left(now))
 	if e.refill.known() > 0 && e.unit > 1 {
 		e.crowd.keepReserve((e.remaining + e.unit) / (e.top + e.unit))

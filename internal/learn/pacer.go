@@ -5,7 +5,7 @@ import "math"
 const (
 	// margin is how far below its estimate a cycle starts, and how far above it ends.
 	margin = 0.04
-	// backTo is the least share of the estimate that one round of refusals leaves, as CUBIC's β is.
+	// backTo is the share of the rate that one round of refusals usually leaves, as CUBIC's β is.
 	backTo = 0.8
 	// cycleAtOne is the calls of a cycle at one call a second, so that even then few are refused.
 	cycleAtOne = 32

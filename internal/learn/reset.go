@@ -88,8 +88,9 @@ func (s *reset) grant(now seconds, stepwise bool, top, unit float64) float64 {
 
 // probeWait is how much longer a whole grant waits for the answer to its first call. A window opens when a call
 // arrives, so a delay on the way makes the next one late. That should cost one refusal, and not the whole grant.
+// A window that is no longer than its rounding may be about to end, so it cannot wait.
 func (s *reset) probeWait(now seconds) seconds {
-	if !s.whole || !s.checking || s.fresh || !s.guessed {
+	if !s.whole || !s.checking || s.fresh || !s.guessed || s.period() <= s.grain {
 		return 0
 	}
 	return s.gainedAt + negligible*s.period() - now

@@ -73,3 +73,19 @@ func TestAnEstimateFromASavedUpBurstFallsAtOnce(t *testing.T) {
 		t.Errorf("16 calls in the next second left it at %.0f", p.estimate)
 	}
 }
+
+// Were it to, a replica would try once in 30 s, each time at the end of a window, and starve.
+func TestAReadingFromBeforeAResetDoesNotSetThePaceAfterIt(t *testing.T) {
+	window := func(remaining float64, reset time.Duration) *quota.Reading {
+		return &quota.Reading{Limit: 75, Remaining: remaining, Reset: reset, Grain: time.Millisecond}
+	}
+	var e Estimator
+	e.Observe(epoch, e.Spend(epoch, 1, false), window(74, 5*time.Second), Passed, 0)
+	e.crowd.observe(e.read(epoch), 150, e.top, e.reset.horizon)
+	e.crowd.caution = 3
+	sent, answered := epoch.Add(4500*time.Millisecond), epoch.Add(5500*time.Millisecond)
+	e.Observe(answered, e.Spend(sent, 1, true), window(0, time.Millisecond), Passed, 0)
+	if wait := e.Wait(answered, 1); wait > time.Second {
+		t.Errorf("it waits %v in a window that has just opened", wait)
+	}
+}
