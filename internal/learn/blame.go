@@ -16,10 +16,10 @@ type Blame struct {
 }
 
 type suspects struct {
-	latest  []endpoint.Trait // oldest first
-	novelty float64
-	excused float64 // taken off novelty since the last refusal
-	wide    bool
+	latest     []endpoint.Trait // oldest first
+	novelty    float64
+	discounted float64 // taken off novelty since the last refusal
+	wide       bool
 
 	// A value that keeps turning up among the passing calls, and in no refused one, is cleared. It need not be
 	// most of them, since the queue decides whose turn it is.
@@ -31,9 +31,9 @@ const (
 	remembered = 32
 	// widenAt is how many new values in a row it takes.
 	widenAt = 4
-	// excuse is what a success outside the group takes off that count. It takes less than a whole value between
+	// discount is what a success outside the group takes off that count. It takes less than a whole value between
 	// two refusals, so that a limit which refuses one call in a hundred is found too.
-	excuse, mostExcused = 0.25, 0.75
+	discount, mostDiscounted = 0.25, 0.75
 )
 
 // outside returns the widest trait in which a call differs from the group, or nil.
@@ -56,8 +56,8 @@ func (b *Blame) Pass(call *endpoint.Traits) {
 		for kind := range b.traits {
 			b.traits[kind].pass(call[kind])
 		}
-	} else if s.excused < mostExcused {
-		s.novelty, s.excused = max(0, s.novelty-excuse), s.excused+excuse
+	} else if s.discounted < mostDiscounted {
+		s.novelty, s.discounted = max(0, s.novelty-discount), s.discounted+discount
 	}
 }
 
@@ -91,7 +91,7 @@ func (b *Blame) Refuse(call *endpoint.Traits, local bool) {
 			s.novelty = min(s.novelty+1, 2*widenAt)
 		}
 		s.cleared = slices.DeleteFunc(s.cleared, func(value endpoint.Trait) bool { return value == call[kind] })
-		s.excused, s.wide = 0, s.novelty >= widenAt || s.wide && s.novelty > 0
+		s.discounted, s.wide = 0, s.novelty >= widenAt || s.wide && s.novelty > 0
 		if len(s.latest) == remembered {
 			s.latest = slices.Delete(s.latest, 0, 1)
 		}

@@ -5,7 +5,8 @@
 //
 // An [Estimator] follows a count that the headers state, of requests or of tokens. It does not ask which
 // algorithm the server runs. It spends what it is sure of, measures what comes back (refill.go, reset.go,
-// turnover.go), and slows down when other clients drain the same count (crowd.go). [Quota] holds one for each count in an answer.
+// turnover.go), and slows down when other clients drain the same count (crowd.go). It disregards a count that
+// never moves (stale.go). [Quota] holds one for each count in an answer.
 //
 // A [Throttle] works from refusals alone. It finds a rate (pacer.go) or a cap on calls in flight (cap.go). It
 // passes over refusals that are random (chance.go), and gives up a limit that does no good (restraint.go).

@@ -50,7 +50,7 @@ type Estimator struct {
 	refill   refill
 	reset    reset
 	crowd    crowd
-	doubt    doubt
+	stale    staleness
 	turnover turnover
 }
 
@@ -74,7 +74,7 @@ func (e *Estimator) level(now seconds) float64 {
 	if over := projected - e.log.total - e.top; over > 0 {
 		e.spilled, projected = e.spilled+over, projected-over
 	}
-	return max(e.sure, e.granted, projected) - e.log.total + e.doubt.overdraft()*e.unit
+	return max(e.sure, e.granted, projected) - e.log.total + e.stale.overdraft()*e.unit
 }
 
 // Wait is how long to wait before asking again whether need can be spent. It is 0 if it can be now.
@@ -101,7 +101,7 @@ func (e *Estimator) wait(now seconds, need float64) seconds {
 		e.shortAt = now
 		return min(short/e.refill.rate()+1e-6, untilReset)
 	}
-	if e.doubt.overdraft() > 0 {
+	if e.stale.overdraft() > 0 {
 		return 0
 	}
 	wait := max(e.spacing(now, level, need), e.reset.probeWait(now))
@@ -167,7 +167,7 @@ func (e *Estimator) Observe(at time.Time, m Mark, stated *quota.Reading, outcome
 	e.unit = max(e.unit, 1)
 	e.level(now)
 	e.known, e.heardAt = true, now
-	e.doubt.observe(m, r.Remaining, outcome, first, r.Remaining < 2*e.unit, r.Remaining < 1 && e.refill.known() == 0)
+	e.stale.observe(m, r.Remaining, outcome, first, r.Remaining < 2*e.unit, r.Remaining < 1 && e.refill.known() == 0)
 	if outcome == Passed && m.probe {
 		first, e.reset = true, reset{whole: r.Remaining+m.cost >= e.top} // what it was waiting for was not true
 	}
@@ -249,7 +249,7 @@ func (e *Estimator) setPace(now seconds) {
 // Missed records a success that said nothing of this count.
 func (e *Estimator) Missed(m Mark) {
 	if e.known && m.batch != nil {
-		e.doubt.missed(m)
+		e.stale.missed(m)
 	}
 }
 

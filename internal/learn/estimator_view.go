@@ -24,8 +24,8 @@ func (e *Estimator) Rate() float64 {
 // Refills reports whether the count comes back all the time, and not only at a reset.
 func (e *Estimator) Refills() bool { return e.refill.rate() > 0 }
 
-// Doubted reports whether calls have kept passing against the count's word.
-func (e *Estimator) Doubted() bool { return e.doubt.overdraft() > 0 }
+// Stale reports whether calls have kept passing against the count's word.
+func (e *Estimator) Stale() bool { return e.stale.overdraft() > 0 }
 
 // Forecast estimates the wait until need, which may be that of many calls, has been spent. certain is a wait
 // that only an answer still to come could shorten.

@@ -143,7 +143,7 @@ func (q *Quota) add(now time.Time, r *quota.Reading) int {
 	slot := len(q.counts)
 	if slot < quota.MaxReadings {
 		q.counts = append(q.counts, nil)
-	} else if slot = slices.IndexFunc(q.counts, func(c *count) bool { return c.Doubted() || !c.Known(now) }); slot < 0 {
+	} else if slot = slices.IndexFunc(q.counts, func(c *count) bool { return c.Stale() || !c.Known(now) }); slot < 0 {
 		return -1
 	}
 	q.counts[slot] = &count{name: strings.Clone(r.Name), Count: Count{Weighted: r.Unit != quota.Requests}}
@@ -178,7 +178,7 @@ func (q *Quota) Forecast(now time.Time, ahead float64) (certain, likely time.Dur
 func (q *Quota) View(now time.Time) View {
 	v := View{Remaining: -1}
 	for _, c := range q.counts {
-		if !q.obeys(c) || !c.Known(now) || c.Doubted() {
+		if !q.obeys(c) || !c.Known(now) || c.Stale() {
 			continue
 		}
 		if left := math.Floor(c.Level(now) / c.Cost(1)); v.Source == "" || left < v.Remaining {

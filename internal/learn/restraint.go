@@ -56,7 +56,7 @@ func (r *restraint) alternate(gap, sent int64, now seconds, pace float64, chance
 	}
 	r.inARow = 0
 	r.alternations++
-	if seldom-r.crowding < often && (chance || r.alternations >= benefitOfDoubt) && r.alternations > r.due && sent >= r.free.to {
+	if seldom-r.crowding < often && (chance || r.alternations >= roundsToOverturn) && r.alternations > r.due && sent >= r.free.to {
 		r.free, r.rate, r.due = trial{from: sent, to: sent + freeCalls, at: now}, pace, enough*r.alternations
 	}
 }

@@ -153,13 +153,13 @@ func (t *Throttle) refuse(k *Ticket, now, pause seconds, ambiguous bool) (believ
 			t.cap.refuse(t.others(k))
 		}
 		if !t.cap.on {
-			r.alternate(k.sent-t.run.to.sent, t.sent, now, p.rate(), c.doubts > 0 || now < t.awayUntil+recent)
+			r.alternate(k.sent-t.run.to.sent, t.sent, now, p.rate(), c.testsDue > 0 || now < t.awayUntil+recent)
 		}
 	}
 	t.refused++
 	p.rtt = now - k.at
 	dense := t.run.add(mark{k.sent, t.refused, k.at, 0})
-	switch doubts := c.doubts; {
+	switch testsDue := c.testsDue; {
 	case now < t.awayUntil:
 		return pause > longestBackoff
 	case !p.on || t.easing:
@@ -171,13 +171,13 @@ func (t *Throttle) refuse(k *Ticket, now, pause seconds, ambiguous bool) (believ
 		if r.refuse() {
 			t.lift(now)
 		}
-	case t.cap.on || p.backoff > 0 || pause > longestBackoff || !c.doubted(p.estimate) || c.try(k.sent, t.sent, now, dense, p):
+	case t.cap.on || p.backoff > 0 || pause > longestBackoff || !c.needsTest(p.estimate) || c.try(k.sent, t.sent, now, dense, p):
 		t.slowDown(k, now, pause)
 		if ambiguous && p.backoff > 0 && t.believed-p.last.refused > enough {
 			t.limit = limit{} // an outage
 		}
 	default:
-		if doubts == 0 && c.doubts > 0 { // the fall was chance's doing, so it is undone
+		if testsDue == 0 && c.testsDue > 0 { // the fall was chance's doing, so it is undone
 			if c.peak == never {
 				t.start(now, p.rate())
 			} else {
@@ -202,7 +202,7 @@ func (t *Throttle) begin(now seconds, dense, ambiguous bool) {
 
 func (t *Throttle) slowDown(k *Ticket, now, pause seconds) {
 	price := 1.0
-	if t.chance.doubts > 0 && t.pacer.climbed >= t.pacer.cycle {
+	if t.chance.testsDue > 0 && t.pacer.climbed >= t.pacer.cycle {
 		price = burst
 	}
 	t.believed, t.roundEnd = t.believed+max(1, t.chance.count), t.sent

@@ -21,7 +21,7 @@ type stated struct {
 	readAt         time.Time
 }
 
-func (s *stated) inForce(now time.Time) bool { return s.Known(now) && !s.Doubted() }
+func (s *stated) inForce(now time.Time) bool { return s.Known(now) && !s.Stale() }
 
 func (s *stated) size(now time.Time) float64 {
 	if s.Weighted || s.Limit() == 0 || now.Sub(s.readAt) >= sizeTrustedFor {
