@@ -15,6 +15,7 @@ import (
 
 	"github.com/steady/steady"
 	"github.com/steady/steady/internal/testing/testkit"
+	"github.com/steady/steady/limiter"
 	"github.com/steady/steady/transport"
 )
 
@@ -172,4 +173,28 @@ func TestRefusalsOfChanceLeaveWhatAPlainClientGets(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestAPaceThatWasMeasuredOnOneIDIsNotImposedOnAnother(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const blip, calls = 1500, 3000
+		scarce, seen := &allowance{size: 1, period: time.Second}, atomic.Int64{}
+		_, rt := adapt(limiter.AdaptiveConfig{MaxWait: 2 * time.Second}, transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
+			if req.URL.Path == "/items/1" {
+				return scarce.RoundTrip(req)
+			}
+			if seen.Add(1) == blip {
+				return answers(429)(req)
+			}
+			return answers(200)(req)
+		}))
+		var load sync.WaitGroup
+		load.Go(func() {
+			offer(500*time.Millisecond, time.Minute, func(int) testkit.Result { return getPath(t.Context(), rt, "/items/1") })
+		})
+		offer(time.Minute/calls, time.Minute, func(int) testkit.Result { return getPath(t.Context(), rt, "/items/2") })
+		if load.Wait(); seen.Load() < 0.9*calls {
+			t.Errorf("%d calls of %d were sent, after one of them was refused", seen.Load(), calls)
+		}
+	})
 }

@@ -148,6 +148,9 @@ func (c *attemptClaim) hearRefusal(events []transport.Event, a *answer) []transp
 	// A refusal can be waited out only if calls like this one pass at other times.
 	passes := t.admitted || !t.othersPass && c.adaptive.passed.has(c.call.Req)
 	t.NoCap = c.adaptive.cfg.NoCap
+	if t.othersPass && !t.blame.Covers(c.traits()) {
+		t.Widen(a.At)
+	}
 	t.blame.Refuse(c.traits(), a.local)
 	v := t.Refuse(&c.throttle.ticket, &a.Answer, passes)
 	if v.Binds && a.Pause > 0 {

@@ -129,6 +129,14 @@ func (t *Throttle) start(now seconds, rate float64) {
 	t.roundEnd, t.easing, t.chance.peak = t.sent, false, never // until a burst has borne it out
 }
 
+// Widen records that calls which were not paced now will be. The rate was measured without them, so slow start
+// finds it again.
+func (t *Throttle) Widen(at time.Time) {
+	if now := t.now(at); t.pacer.cycle > 0 {
+		t.start(now, t.pacer.estimate)
+	}
+}
+
 // Refuse records an answer that is Refused or Unavailable, for no reason that a count gives. admits says
 // that the server is known to admit calls like this one at times.
 func (t *Throttle) Refuse(k *Ticket, a *Answer, admits bool) Verdict {
