@@ -16,7 +16,7 @@ func (e *Estimator) Limit() float64 { return e.limit }
 // Rate is how many units a second the quota allows, for all its clients together.
 func (e *Estimator) Rate() float64 {
 	if f := &e.refill; f.rate() > 0 {
-		return max(f.known(), min(f.least, f.leastBefore))
+		return max(f.known(), f.likely, min(f.least, f.leastBefore))
 	}
 	return max(e.limit, e.top) / e.reset.horizon
 }

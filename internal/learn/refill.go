@@ -5,6 +5,8 @@ package learn
 // slope at all times. A fixed window stands still between its resets, so its minimum is zero.
 type refill struct {
 	stated, inferred float64
+	// likely is the inferred rate with no allowance for the age of a count. It is reported, and never spent.
+	likely float64
 
 	// An earlier reading, whose reset has yet to come.
 	used        float64
@@ -33,6 +35,7 @@ func (f *refill) infer(now seconds, used float64, left, grain, took seconds) {
 	switch {
 	case f.inferred > 0 || now < f.dueAt && used > f.used && left > f.left+2*grain:
 		f.inferred = max(f.inferred, (used-1)/(left+grain+took))
+		f.likely = max(f.likely, (used-1)/(left+grain))
 	case now >= f.dueAt || used < f.used:
 		f.used, f.left, f.dueAt = used, left, now+left-grain
 	}
@@ -63,5 +66,5 @@ func (f *refill) observe(at seconds, supply float64, full bool, top, unit float6
 
 // disprove records a refusal, which shows that less came back than was counted on.
 func (f *refill) disprove(now seconds) {
-	f.least, f.inferred, f.epochEnds = 0, 0, max(f.epochEnds, now)
+	f.least, f.inferred, f.likely, f.epochEnds = 0, 0, 0, max(f.epochEnds, now)
 }

@@ -27,6 +27,9 @@ type dialFunc = func(ctx context.Context, network, address string) (net.Conn, er
 func (r *route) clone() *http.Transport {
 	base := r.base.Transport
 	c := base.Clone()
+	if tls := c.TLSClientConfig; tls != nil {
+		tls.NextProtos = slices.Clone(tls.NextProtos) // Clone shares it, and net/http appends to it
+	}
 	// The base's hook for HTTP/2 would put new connections into the base's own pool.
 	if base.TLSNextProto["h2"] != nil {
 		c.TLSNextProto, c.ForceAttemptHTTP2 = nil, true
