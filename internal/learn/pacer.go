@@ -30,6 +30,7 @@ type pacer struct {
 	estimate float64 // W
 	cycle    float64 // zero in slow start
 	climbed  float64 // calls of this cycle
+	proven   bool    // some cycle has climbed to its W
 	next     seconds // the earliest time for a send
 	idle     seconds // all the time in which a call could have gone, and none came
 	backoff  seconds // not zero while nothing is admitted
@@ -102,6 +103,7 @@ func (p *pacer) beginRound(m mark, now, pause seconds, price float64) {
 	if m.admittedSince(p.middle) >= enough && m.at-p.middle.at >= enough*jitter {
 		p.base, p.middle = p.middle, m
 	}
+	p.proven = p.proven || p.cycle > 0 && p.climbed >= p.cycle/2 && m.admittedSince(p.last) >= enough
 	p.round = round{p.estimate, p.rate(), min(1, (p.climbed+1)/p.cycle), price}
 	p.last, p.backoff = m, 0
 	p.slowDown(now, pause)
@@ -131,8 +133,9 @@ func (p *pacer) slowDown(now, pause seconds) {
 	if p.last.admittedSince(p.first) >= 2*enough {
 		// After a steep climb the mean says too little, if the server had more to give than it could save up.
 		p.estimate = max(p.estimate, min(backTo*max(r.rate, r.estimate), 2*measured))
-		// W falls gently only if the pace had reached it. One that was measured on a saved-up burst may be far too high.
-		if r.progress >= 0.5 {
+		// W falls gently, unless it is so far off that it must have been measured on a saved-up burst.
+		const farOff = 4
+		if p.proven || r.estimate < farOff*measured {
 			p.estimate = max(p.estimate, backTo*r.estimate)
 		}
 	}

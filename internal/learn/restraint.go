@@ -17,7 +17,6 @@ type restraint struct {
 	slower, free      trial
 	rate              float64 // the pace as the free trial began
 	crowding          float64 // a moving average of how much sooner than seldom a refusal follows the last
-	inARow            int     // refusals with no pass between them
 	alternations, due int     // so far, and before the next free trial
 }
 
@@ -49,12 +48,8 @@ func (r *restraint) alternate(gap, sent int64, now seconds, pace float64, chance
 	const often, seldom = 1 / sparse, 3 / sparse
 	r.crowding += (max(0, seldom-float64(gap)) - r.crowding) / burst
 	if gap <= 1 {
-		if r.inARow++; r.inARow >= enough && !chance { // a spent allowance does that, and chance hardly ever
-			r.alternations = 0
-		}
 		return
 	}
-	r.inARow = 0
 	r.alternations++
 	if seldom-r.crowding < often && (chance || r.alternations >= roundsToOverturn) && r.alternations > r.due && sent >= r.free.to {
 		r.free, r.rate, r.due = trial{from: sent, to: sent + freeCalls, at: now}, pace, enough*r.alternations
