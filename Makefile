@@ -35,8 +35,8 @@ test-long:
 # Real SDKs and other libraries, fleets of processes, and the soak. The model vendors' SDKs take many minutes to
 # compile, so their packages run without the race detector, and share a build with test-field.
 test-lab:
-	go test -C lab $(RACE) $(TEST) $$(go list -C lab ./... | grep -v -e /sdks -e /tenants -e /limiters)
-	go test -C lab $(TEST) ./sdks ./tenants ./limiters
+	go test -C lab -p 1 $(RACE) $(TEST) $$(go list -C lab ./... | grep -v -e /sdks -e /tenants -e /limiters)
+	go test -C lab -p 1 $(TEST) ./sdks ./tenants ./limiters
 	$(call needs,redis-server promtool)
 
 # Heavy SDKs against real servers. The race detector is off, since it would compile them all again.

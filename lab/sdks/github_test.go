@@ -9,11 +9,13 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/google/go-github/v93/github"
 
 	"github.com/steady/steady/lab/sdks"
+	"github.com/steady/steady/steadytest"
 	"github.com/steady/steady/transport"
 )
 
@@ -111,10 +113,24 @@ func (g *gitHub) client(t *testing.T) *github.Client {
 	return client
 }
 
+// inVirtualTime runs test against a window of a minute, which is GitHub's shortest.
+func inVirtualTime(t *testing.T, limit int, test func(*testing.T, *gitHub, *github.Client)) {
+	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(400 * time.Millisecond) // so that the Date is rounded
+		server := &gitHub{limit: limit, window: time.Minute, status: http.StatusForbidden, quotas: map[string]*window{}}
+		client, err := sdks.NewGitHub(steadytest.InMemory(t, server), "http://github.test/", testKey)
+		if err != nil {
+			t.Fatal(err)
+		}
+		test(t, server, client)
+	})
+}
+
 func TestGitHubPrimaryLimitIsWaitedOutNotHit(t *testing.T) {
-	t.Parallel()
-	server := &gitHub{limit: 10, window: 2 * time.Second, status: http.StatusForbidden}
-	client := server.client(t)
+	inVirtualTime(t, 10, waitOutThePrimaryLimit)
+}
+
+func waitOutThePrimaryLimit(t *testing.T, server *gitHub, client *github.Client) {
 	for range 2*server.limit + 1 {
 		if _, _, err := client.Repositories.Get(t.Context(), "acme", "shop"); err != nil {
 			t.Fatal(err)
@@ -125,10 +141,9 @@ func TestGitHubPrimaryLimitIsWaitedOutNotHit(t *testing.T) {
 	}
 }
 
-func TestGitHubWorkersShareThePrimaryLimit(t *testing.T) {
-	t.Parallel()
-	server := &gitHub{limit: 20, window: 2 * time.Second, status: http.StatusForbidden}
-	client := server.client(t)
+func TestGitHubWorkersShareThePrimaryLimit(t *testing.T) { inVirtualTime(t, 20, shareThePrimaryLimit) }
+
+func shareThePrimaryLimit(t *testing.T, server *gitHub, client *github.Client) {
 	const workers, each = 10, 6
 	var pool sync.WaitGroup
 	for worker := range workers {
@@ -141,9 +156,9 @@ func TestGitHubWorkersShareThePrimaryLimit(t *testing.T) {
 		})
 	}
 	pool.Wait()
-	// Calls that leave before any answer has named their resource can overdraw the first window, and
-	// on a busy machine a call can cross a reset. With retries alone, every worker is refused in each.
-	if refused := server.seen(); refused.primaryLater >= workers {
+	// Calls that leave before any answer has named their resource can overdraw the first window.
+	// With retries alone, every worker is refused in each.
+	if refused := server.seen(); refused.primaryLater > 0 {
 		t.Errorf("refusals were %+v, though every answer stated what remained", refused)
 	}
 }
