@@ -77,9 +77,6 @@ func runSweep(t *testing.T, first, scenarios uint64) (r sweep) {
 		}
 	}
 	t.Logf("worse in %d of %d scenarios", r.worse, r.scenarios)
-	if float64(r.worse) > mostWorse*float64(r.scenarios) {
-		t.Errorf("want at most %g%%", 100*mostWorse)
-	}
 	return r
 }
 
@@ -88,7 +85,9 @@ func TestSweep(t *testing.T) {
 	if *seeds == 0 {
 		t.Skip("a long search: run it with make sweep")
 	}
-	runSweep(t, *from, *seeds)
+	if r := runSweep(t, *from, *seeds); float64(r.worse) > mostWorse*float64(r.scenarios) {
+		t.Errorf("want at most %g%%", 100*mostWorse)
+	}
 }
 
 // The seeds of the figure are kept apart from those of the other tests, so that no fix is fitted to them.
