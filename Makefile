@@ -65,6 +65,7 @@ api:
 api-baseline:
 	GOFLAGS=-trimpath go run $(APIDIFF) -m -w $(BASELINE) $(MODULE)
 
-# One package at a time, so that no measurement shares the machine with another.
+# One package at a time, so that no measurement shares the machine with another. A figure that misses its
+# bar is still written, and so are the rest.
 figures:
-	@for module in $(MODULES); do STEADY_FIGURES=$(CURDIR) go test -C $$module -p 1 -count 1 -timeout 60m -run '^TestFigure' ./... || exit 1; done
+	@missed=0; for module in $(MODULES); do STEADY_FIGURES=$(CURDIR) go test -C $$module -p 1 -count 1 -timeout 60m -run '^TestFigure' ./... || missed=1; done; exit $$missed
