@@ -108,8 +108,13 @@ func newCluster(t *testing.T, http2 bool, handlers ...http.HandlerFunc) *cluster
 
 func ok(w http.ResponseWriter, _ *http.Request)   { _, _ = io.WriteString(w, "ok") }
 func busy(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) }
-func hang(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }
 func drop(http.ResponseWriter, *http.Request)     { panic(http.ErrAbortHandler) }
+
+// hang drops the connection in the end. To return would send a 200, which a client that is leaving may yet read.
+func hang(w http.ResponseWriter, r *http.Request) {
+	<-r.Context().Done()
+	drop(w, r)
+}
 
 // attemptLimit is long enough for a TLS handshake on a busy machine.
 const attemptLimit = 500 * time.Millisecond
