@@ -9,6 +9,7 @@ package breaker
 import (
 	"errors"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/steady/steady/internal/admit"
@@ -33,7 +34,8 @@ const layerName = "breaker"
 
 // Breaker is the circuit-breaking layer. Transports that it wraps share its circuits.
 type Breaker struct {
-	policy policy
+	policy atomic.Pointer[policy] // stored under the lock
+	absent bool                   // it was made Disabled, so no transport has it
 	key    transport.KeyFunc
 	hosts  *keyed.Map[*host]
 
@@ -49,11 +51,12 @@ type Breaker struct {
 // New returns a circuit-breaking layer. It panics if cfg is not valid.
 func New(cfg Config) *Breaker {
 	check.Must(cfg.Validate())
-	b := &Breaker{policy: newPolicy(cfg), key: cfg.Key, troubled: map[*host]struct{}{}, forced: map[string]string{}}
+	b := &Breaker{absent: cfg.Disabled, key: cfg.Key, troubled: map[*host]struct{}{}, forced: map[string]string{}}
 	if b.key == nil {
 		b.key = transport.ByHost
 	}
-	b.layer = admit.Layer{Claim: b.claim, Name: layerName, JudgesServer: true, MaxWait: b.policy.longestHold()}
+	b.layer = admit.Layer{Claim: b.claim, Name: layerName, JudgesServer: true}
+	b.setPolicy(cfg)
 	b.passing.Layer = &b.layer
 	b.hosts = keyed.New(cfg.MaxKeys, b.newHost, (*host).idle)
 	return b
@@ -61,7 +64,7 @@ func New(cfg Config) *Breaker {
 
 // Wrap implements transport.Middleware.
 func (b *Breaker) Wrap(next http.RoundTripper) http.RoundTripper {
-	if b.policy.Disabled {
+	if b.absent {
 		return layer.Over(next).Next
 	}
 	return b.layer.Wrap(next)
@@ -69,8 +72,8 @@ func (b *Breaker) Wrap(next http.RoundTripper) http.RoundTripper {
 
 func (b *Breaker) claim(call *admit.Call) (admit.Claim, error) {
 	ctx := call.Req.Context()
-	if ctx.Err() != nil {
-		return nil, nil //nolint:nilerr // the server has no chance to fail it
+	if ctx.Err() != nil || b.policy.Load().Disabled {
+		return nil, nil //nolint:nilerr // there is nothing to judge
 	}
 	key := keyed.Key{Name: b.key(call.Req), Scope: transport.Scope(ctx)}
 	entry := b.hosts.Acquire(key)

@@ -34,7 +34,7 @@ func (c *claim) describe() {
 		return
 	}
 	req := c.call.Req
-	if c.host.breaker.policy.narrow {
+	if c.host.breaker.policy.Load().narrow {
 		c.traits = endpoint.TraitsOf(req)
 	}
 	kind := layer.KindOf(req.Context())
@@ -151,7 +151,7 @@ func (c *claim) Answered() bool {
 		return false // it was refunded, which recorded its end
 	}
 	h := c.host
-	c.verdict = h.breaker.policy.judge(c.call)
+	c.verdict = h.breaker.policy.Load().judge(c.call)
 	stream := layer.StreamOf(c.call.Resp)
 	if c.verdict != failure && stream == nil && !c.running && !h.troubled.Load() {
 		return false

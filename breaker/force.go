@@ -27,7 +27,7 @@ func (b *Breaker) Force(key, state string) error {
 	switch {
 	case state != Open && state != Closed:
 		return fmt.Errorf("steady: a breaker can be forced %q or %q, not %q", Open, Closed, state)
-	case b.policy.Disabled:
+	case b.policy.Load().Disabled:
 		return errors.New("steady: the breaker is disabled")
 	case !b.setForced(key, state):
 		return fmt.Errorf("steady: at most %d breakers can be forced", maxForced)
@@ -39,7 +39,7 @@ func (b *Breaker) Force(key, state string) error {
 func (b *Breaker) Release(key string) { b.setForced(key, "") }
 
 func (b *Breaker) setForced(key, state string) bool {
-	if b.policy.Key == nil {
+	if b.policy.Load().Key == nil {
 		host, scope, _ := strings.Cut(key, "/")
 		key = keyed.Key{Name: strings.ToLower(host), Scope: scope}.String()
 	}
@@ -72,6 +72,9 @@ func (b *Breaker) storeForced(key, state string) bool {
 
 // forcedState needs the lock.
 func (b *Breaker) forcedState(key keyed.Key) string {
+	if b.policy.Load().Disabled { // by a reload, and the calls that had begun must not be stopped
+		return Closed
+	}
 	if len(b.forced) == 0 {
 		return ""
 	}
@@ -84,7 +87,7 @@ func (h *host) force(state string) {
 	}
 	h.forget(time.Now(), func(*group) bool { return true })
 	if h.rule != nil {
-		h.rule.restart(h.breaker.policy.Window)
+		h.rule.restart(h.breaker.policy.Load().Window)
 	}
 	if state == Open || h.forced == Open {
 		h.noteChange(change{h.key.String(), cmp.Or(state, Closed)})

@@ -37,8 +37,8 @@ func (b *Breaker) newHost(key keyed.Key) *host {
 	b.layer.Lock()
 	defer b.layer.Unlock()
 	h := &host{breaker: b, key: key, forced: b.forcedState(key)}
-	if b.policy.fixed {
-		h.rule = &fixedRule{window: newWindow(b.policy.Window)}
+	if b.policy.Load().fixed {
+		h.rule = &fixedRule{window: newWindow(b.policy.Load().Window)}
 	}
 	return h
 }
@@ -67,7 +67,7 @@ func (h *host) beTroubled() {
 }
 
 func (h *host) open(now time.Time, g *group) {
-	p := &h.breaker.policy
+	p := h.breaker.policy.Load()
 	g.circuit = &circuit{
 		Queue:  admit.Queue{Layer: &h.breaker.layer, Key: h.key.String() + g.suffix()},
 		policy: p, group: g, holdUntil: now.Add(max(0, p.HoldFor)),
@@ -126,7 +126,7 @@ func (h *host) idle() bool {
 	defer b.layer.Unlock()
 	now := time.Now()
 	for g := range h.allGroups {
-		if g.circuit != nil && !g.isStale(now) || now.Sub(g.latest) <= b.policy.Window {
+		if g.circuit != nil && !g.isStale(now) || now.Sub(g.latest) <= b.policy.Load().Window {
 			return false
 		}
 	}

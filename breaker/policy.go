@@ -23,9 +23,9 @@ type policy struct {
 	lenient bool
 }
 
-func newPolicy(c Config) policy {
+func newPolicy(c Config) *policy {
 	fixed := c.FailureRatio > 0 || c.MinAttempts != 0 || c.Window != 0 || c.ConsecutiveFailures != 0
-	p := policy{
+	p := &policy{
 		fixed: fixed, narrow: !fixed && c.Key == nil, eager: !fixed && c.OpenFor == 0,
 		lenient: !fixed && c.Probes == 0 && c.ProbeTimeout == 0,
 	}

@@ -41,7 +41,7 @@ func (h *host) reportAtEnd(stream *layer.Stream, req *http.Request, o observatio
 
 // record takes in what an attempt showed.
 func (h *host) record(now time.Time, o *observation) {
-	if h.rule != nil {
+	if h.rule != nil && o.number > h.rule.since {
 		h.rule.ended++
 	}
 	for g := range h.groupsOf(&o.traits) {
@@ -84,7 +84,7 @@ func (h *host) recordByFixedRule(now time.Time, o *observation) {
 		h.rule.succeed()
 	case o.verdict == failure:
 		h.beTroubled()
-		if h.whole.fail(now, o); h.rule.fail(&h.breaker.policy.Config, o.number) {
+		if h.whole.fail(now, o); h.rule.fail(&h.breaker.policy.Load().Config, o.number) {
 			h.open(now, &h.whole)
 		}
 	}
@@ -107,7 +107,7 @@ func (h *host) succeed(now time.Time, g *group, number int64) {
 }
 
 func (h *host) recordFailure(now time.Time, o *observation) {
-	if h.beTroubled(); h.breaker.policy.narrow {
+	if h.beTroubled(); h.breaker.policy.Load().narrow && o.traits[0] != 0 { // it has none if it began under fixed counts
 		h.addGroups(&o.traits)
 	}
 	var widest *group

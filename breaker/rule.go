@@ -7,6 +7,7 @@ type fixedRule struct {
 	window window
 	run    int
 	ended  int64 // attempts, with any verdict
+	since  int64 // the attempts from before a reload brought the rule in, which all count as ended
 }
 
 func (r *fixedRule) restart(length time.Duration) { r.window, r.run = newWindow(length), 0 }

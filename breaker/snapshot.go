@@ -12,6 +12,9 @@ import (
 // Snapshot returns the state of each key's breaker, in order of key. Where narrower circuits are open, one
 // more state follows for each kind of them, with a key such as "api.example.com (tenant)".
 func (b *Breaker) Snapshot() []transport.State {
+	if b.policy.Load().Disabled {
+		return nil
+	}
 	var states []transport.State
 	b.layer.Lock()
 	unused := maps.Clone(b.forced)
@@ -36,7 +39,7 @@ func (h *host) snapshot() []transport.State {
 	b.layer.Lock()
 	defer b.layer.Unlock()
 	blank := transport.State{Layer: layerName, Key: h.key.String(), Breaker: Closed, Remaining: -1}
-	if b.policy.Key == nil {
+	if b.policy.Load().Key == nil {
 		blank.Host = h.key.Name
 	}
 	states, now := []transport.State{blank}, time.Now()

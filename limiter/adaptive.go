@@ -18,8 +18,9 @@ const adaptiveLayer = "adaptive"
 // what it learns for each host, credential and [transport.WithScope]. Until a server signals a limit
 // nobody waits. Transports wrapped by one Adaptive share what it has learned.
 type Adaptive struct {
-	cfg      AdaptiveConfig
-	layer    admit.Layer // its lock guards the accounts
+	cfg      AdaptiveConfig // a reload changes NoCap and RequestsOnly, under the lock
+	off      atomic.Bool    // by a reload
+	layer    admit.Layer    // its lock guards the accounts
 	accounts *keyed.Map[*account]
 	caps     *caps
 	// signalled spares calls the hashing of their credentials until some server has stated a limit.
@@ -47,6 +48,9 @@ func (a *Adaptive) Wrap(next http.RoundTripper) http.RoundTripper {
 
 // Snapshot returns the state of each quota, in order of host.
 func (a *Adaptive) Snapshot() []transport.State {
+	if a.off.Load() {
+		return nil
+	}
 	var states []transport.State
 	for _, entry := range a.accounts.Entries() {
 		a.layer.Lock()

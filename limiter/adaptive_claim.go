@@ -34,6 +34,9 @@ type attemptState struct {
 }
 
 func (a *Adaptive) claim(call *admit.Call) (admit.Claim, error) {
+	if a.off.Load() {
+		return nil, nil
+	}
 	c := admit.NewClaim[attemptClaim](call)
 	c.adaptive, c.call = a, call
 	return c, nil
@@ -65,7 +68,7 @@ func (c *attemptClaim) traits() *endpoint.Traits {
 }
 
 func (c *attemptClaim) Needs(dst []admit.Need) ([]admit.Need, error) {
-	if !c.findAccount(false) {
+	if !c.findAccount(false) || c.adaptive.off.Load() {
 		return dst, nil
 	}
 	acct := c.account.Value

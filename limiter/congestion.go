@@ -28,6 +28,7 @@ const (
 // and scope has a controller, and so has each endpoint, for when it alone is slow.
 type caps struct {
 	disabled bool
+	off      atomic.Bool // by a reload
 	layer    admit.Layer // its lock guards the rest
 	hosts    *keyed.Map[cappedHost]
 
@@ -67,6 +68,9 @@ func (c *caps) wrap(next http.RoundTripper) http.RoundTripper {
 }
 
 func (c *caps) appendStates(states []transport.State) []transport.State {
+	if c.off.Load() {
+		return states
+	}
 	for _, entry := range c.hosts.Entries() {
 		c.layer.Lock()
 		states = entry.Value.whole.appendState(states, entry.Key.Name)

@@ -35,6 +35,9 @@ func (c *caps) claim(call *admit.Call) (admit.Claim, error) {
 	if !c.alert.Load() && !call.OneIn(timedOneIn) && (c.timed.Load() >= timedAtFirst || c.timed.Add(1) > timedAtFirst) {
 		return nil, nil
 	}
+	if c.off.Load() {
+		return nil, nil
+	}
 	t := admit.NewClaim[timedCall](call)
 	t.caps, t.call, t.began = c, call, time.Now()
 	return t, nil
@@ -50,7 +53,7 @@ func (t *timedCall) Needs(dst []admit.Need) ([]admit.Need, error) {
 	}
 	places := t.placesInForce()
 	for i := range places {
-		if p := &places[i]; p.group.Cap() > 0 {
+		if p := &places[i]; p.group.Cap() > 0 && !t.caps.off.Load() {
 			dst = append(dst, admit.Need{Queue: &p.group.queue, Constraint: p, Cost: 1})
 		}
 	}

@@ -34,6 +34,13 @@ type Layer struct {
 // Capacity is how many calls may wait in each of the layer's queues.
 func (l *Layer) Capacity() int { return cmp.Or(l.MaxQueue, DefaultMaxQueue) }
 
+// SetMaxQueue changes MaxQueue for the calls that arrive from now on. It takes the lock.
+func (l *Layer) SetMaxQueue(n int) {
+	l.Lock()
+	defer l.Unlock()
+	l.MaxQueue = n
+}
+
 // Lock takes the lock that guards the layer's queues and constraints.
 func (l *Layer) Lock() { l.own.lock() }
 

@@ -39,7 +39,10 @@ func (w *waiter) wait(lock *Layer, now time.Time) (slept bool) {
 			}
 			lock.Lock()
 		}
-		if now = time.Now(); !w.done {
+		if now = time.Now(); !w.done && w.isInWrongOrder() {
+			w.refresh(now) // or the class of the new order could starve its own
+		}
+		if !w.done {
 			w.class.home.Wake()
 		}
 	}

@@ -112,7 +112,7 @@ func (w *waiter) refresh(now time.Time) bool {
 		return true
 	}
 	w.call.needs, w.spare = needs, old
-	if slices.EqualFunc(needs, old, func(a, b Need) bool { return a.Queue == b.Queue && a.Urgent == b.Urgent }) {
+	if !w.isInWrongOrder() && slices.EqualFunc(needs, old, func(a, b Need) bool { return a.Queue == b.Queue && a.Urgent == b.Urgent }) {
 		for i := range needs {
 			needs[i].offset = old[i].offset
 		}
@@ -131,6 +131,9 @@ func (w *waiter) refresh(now time.Time) bool {
 	}
 	return true
 }
+
+// isInWrongOrder reports whether a reload has changed the order since the waiter entered its class.
+func (w *waiter) isInWrongOrder() bool { return w.class.order.byArrival != w.call.inArrivalOrder() }
 
 // blocker returns the need that the waiter must wait for, and for how long, or nil if it can go. home is the
 // queue in which it is first, or nil. It prefers to stay there, and then the longest wait that is known.

@@ -18,15 +18,16 @@ var ErrDraining = errors.New("it is draining for shutdown")
 // Drained returns the refusal of a closed Gate.
 func Drained() *transport.Refusal { return &transport.Refusal{Layer: "stack", Err: ErrDraining} }
 
-// Gate counts the calls in one stack, and tells those that wait of a drain or of a new longest wait.
+// Gate counts the calls in one stack, and tells those that wait of a drain, a new longest wait or a new order.
 //
 // Layers can be shared between stacks, and a context value would cost each call an allocation. So the gate
 // belongs to a stack's RoundTrippers: it is put on the base, and [Over] hands it up from each to the next.
 // A chain that is no stack has a nil gate, which never closes.
 type Gate struct {
-	calls   atomic.Int64
-	closed  atomic.Bool
-	maxWait atomic.Int64
+	calls        atomic.Int64
+	closed       atomic.Bool
+	maxWait      atomic.Int64
+	arrivalOrder atomic.Bool
 
 	mu       sync.Mutex
 	watchers map[chan<- struct{}]struct{}
@@ -115,6 +116,16 @@ func (g *Gate) MaxWait() time.Duration {
 	}
 	return time.Duration(g.maxWait.Load())
 }
+
+// SetArrivalOrder says whether all the stack's queues keep to the order of arrival, also for the calls that are in them.
+func (g *Gate) SetArrivalOrder(on bool) {
+	if g.arrivalOrder.Swap(on) != on {
+		g.wakeWatchers()
+	}
+}
+
+// ArrivalOrder is false unless it has been set. g may be nil.
+func (g *Gate) ArrivalOrder() bool { return g != nil && g.arrivalOrder.Load() }
 
 // Watch has a signal put in wake, which needs room for one, at each change until Unwatch. Look at the gate
 // after Watch, not before. g may be nil.
