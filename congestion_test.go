@@ -6,15 +6,18 @@ import (
 	"math"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/steady/steady"
+	"github.com/steady/steady/breaker"
 	"github.com/steady/steady/internal/testing/figure"
 	"github.com/steady/steady/internal/testing/loadsim"
 	kit "github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/limiter"
+	"github.com/steady/steady/retry"
 	"github.com/steady/steady/transport"
 )
 
@@ -190,4 +193,82 @@ func TestLongPollsThatUsuallyTimeOutAreNotCapped(t *testing.T) {
 			t.Errorf("%d polls were answered, and %d of a plain client's", got.Good, want.Good)
 		}
 	})
+}
+
+// byPath sends each request to the server of its path, behind an adaptive limiter alone.
+func byPath(servers map[string]*loadsim.Server, events ...transport.Observer) http.RoundTripper {
+	for path, s := range servers {
+		servers[path] = s.Start()
+	}
+	return steady.New(steady.Config{
+		Retry: retry.Config{Disabled: true}, Breaker: breaker.Config{Disabled: true}, Observers: events,
+		Base: transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) { return servers[req.URL.Path].RoundTrip(req) }),
+	})
+}
+
+func TestTheLastAnswersOfASlowEndpointDoNotMakeAHangAQueue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		hang, events := during(1.0, 1000, 20*sec, 35*sec), new(kit.Events)
+		loadsim.Offer(
+			byPath(map[string]*loadsim.Server{"/items": {Work: 100 * ms, Slowdown: hang}, "/search": {Work: 3 * sec, Slowdown: hang}}, events),
+			loadsim.Load{Path: "/items", Rate: 50, Length: 50 * sec, Deadline: 2 * sec},
+			loadsim.Load{Path: "/search", Rate: 20, Length: 50 * sec, Deadline: 8 * sec})
+		if caps := events.Of(transport.EventQuota); len(caps) > 0 {
+			t.Errorf("it was capped: %+v", caps[0])
+		}
+	})
+}
+
+func TestCallsThatHangUnderACapLoseTheirPlaces(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server, began := (&loadsim.Server{Work: 400 * ms, Workers: workers(10)}).Start(), time.Now()
+		rt := limiter.NewAdaptive(limiter.AdaptiveConfig{}).Wrap(transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
+			if _, bounded := req.Context().Deadline(); !bounded {
+				time.Sleep(10*time.Minute - time.Since(began))
+			}
+			return server.RoundTrip(req)
+		}))
+		load := loadsim.Load{Rate: 50, Length: 60 * sec, Deadline: 5 * sec}
+		loadsim.Offer(rt, load)
+		var hung sync.WaitGroup
+		for range 60 {
+			hung.Go(func() { kit.Get(t.Context(), rt, "http://api.test/items") })
+		}
+		if got := loadsim.Offer(rt, load)[0]; got.Good < 1000 {
+			t.Errorf("%d of 1500 possible calls succeeded", got.Good)
+		}
+		hung.Wait()
+	})
+}
+
+// For a minute there is news for every poll, ever later, and then there is none.
+func TestOtherCallsDoNotPayForLongPollsThatTimeOut(t *testing.T) {
+	for name, end := range map[string]func(*http.Request) (*http.Response, error){
+		"in their deadline": kit.After(time.Hour, kit.Answer(200, "")),
+		"in a 504":          kit.After(19*sec, kit.Answer(504, "")),
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				began := time.Now()
+				stack := steady.New(steady.Config{Base: transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
+					switch now := time.Since(began); {
+					case req.URL.Path != "/events":
+						return kit.After(50*ms, kit.Answer(200, ""))(req)
+					case now < time.Minute:
+						return kit.After(now/4, kit.Answer(200, ""))(req)
+					}
+					return end(req)
+				})})
+				var polls sync.WaitGroup
+				polls.Go(func() {
+					loadsim.Offer(stack, loadsim.Load{Path: "/events", Rate: 3, Length: 300 * sec, Deadline: 20 * sec})
+				})
+				time.Sleep(90 * sec)
+				if got := loadsim.Offer(stack, loadsim.Load{Path: "/items", Rate: 0.5, Length: 200 * sec, Deadline: sec})[0]; got.Share() < 1 || got.Quantile(1) > 50*ms {
+					t.Errorf("%d of %d other calls succeeded, within %v", got.Good, got.Calls, got.Quantile(1))
+				}
+				polls.Wait()
+			})
+		})
+	}
 }

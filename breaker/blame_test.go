@@ -217,3 +217,62 @@ func TestShortDeadlinesDoNotStopCallsWithTimeToSpare(t *testing.T) {
 		}
 	})
 }
+
+func TestAnIDThatWorksIsNotStoppedWithAllTheOthers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const length = 30 * time.Second
+		s := newSite(failMarked)
+		bad := offer(t, s, 100, length, marked(each(func(n int) string { return fmt.Sprint("items/", 100+n) })))
+		time.Sleep(10 * time.Second)
+		if failed := offer(t, s, 1, 20*time.Second, get("items/17")).failed(); failed > 1 {
+			t.Errorf("%d good calls failed, want only the first, which is like any other", failed)
+		}
+		bad.failed()
+	})
+}
+
+func TestADeadHostTriesFewOfTheCallsThatKeepComing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := downBetween(0, time.Hour, down, ok)
+		l := offer(t, s, 200, 20*time.Second, each(func(n int) string { return fmt.Sprint("items/", n%500) }))
+		if calls := l.failed(); s.server.Sent() > calls*3/100 {
+			t.Errorf("%d requests for %d calls, want at most 3%%", s.server.Sent(), calls)
+		}
+	})
+}
+
+func TestOneIDOfOneTenantIsStoppedAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const length = 20 * time.Second
+		s := newSite(failMarked)
+		bad := offer(t, s, 10, length, marked(as("a", get("items/17"))))
+		otherID, otherTenant := offer(t, s, 10, length, as("a", get("items/18"))), offer(t, s, 10, length, as("b", get("items/17")))
+		if failed := otherID.failed() + otherTenant.failed(); failed > 0 {
+			t.Errorf("%d good calls failed", failed)
+		}
+		bad.failed()
+		if sent := s.sentBetween(length/2, length) - 200; sent > 20 {
+			t.Errorf("%d bad requests were sent in the last 10 s, want only probes", sent)
+		}
+	})
+}
+
+// The timeouts of a burst all come at once, long after the answers to its other calls.
+func TestLateTimeoutsDoNotOutweighTheAnswersBeforeThem(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSite(byChance(0.5, hang, ok))
+		var burst sync.WaitGroup
+		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
+		defer cancel()
+		for range 100 {
+			burst.Go(func() { kit.Get(ctx, s, url) })
+		}
+		time.Sleep(time.Second)
+		s.server.Then(ok)
+		kit.Get(ctx, s, url).Want(t, 200, "ok")
+		burst.Wait()
+		if states := s.Breaker().Snapshot(); len(states) != 1 || states[0].Breaker != breaker.Closed {
+			t.Errorf("states %+v, want none open", states)
+		}
+	})
+}

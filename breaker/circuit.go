@@ -36,6 +36,7 @@ type circuit struct {
 	probes             []probe // unanswered, oldest first
 	passed             int     // probes that have succeeded
 	probed             coverage
+	trials             int // untried calls that it covers and has let pass
 
 	releaseAt  time.Time // of the next held call, once the circuit has closed
 	releaseGap time.Duration
@@ -80,6 +81,10 @@ func (c *circuit) isUnlikeProbes(traits *endpoint.Traits) bool {
 	return len(c.probed.traits) > 0 && !c.probed.coversWithin(&c.group.coverage, traits)
 }
 
+// hasTrialLeft reports whether an untried call may pass. That all the other ids fail says little of one that keeps
+// coming, and to find out costs one request.
+func (c *circuit) hasTrialLeft() bool { return c.eager && c.lenient && c.trials < mostTraits }
+
 // decide returns 0 if a call may go now, as a probe. Otherwise it returns when to ask again, and whether
 // the call should wait that long.
 func (c *circuit) decide(now time.Time, traits *endpoint.Traits) (wait time.Duration, hold bool) {
@@ -90,12 +95,19 @@ func (c *circuit) decide(now time.Time, traits *endpoint.Traits) (wait time.Dura
 	if len(c.probes)+c.passed < c.Probes {
 		return 0, false
 	}
+	awaited := c.probes[len(c.probes)-1]
+	wait = c.ProbeTimeout - now.Sub(c.probes[0].began)
+	if c.eager && c.lenient { // probes that hang must not make probes rarer, or keep calls waiting
+		if wait = min(wait, c.OpenFor-now.Sub(awaited.began)); wait <= 0 {
+			return 0, false
+		}
+		awaited = c.probes[0]
+	}
 	verdictWait := c.ProbeTimeout
 	if c.group.isSlow() {
 		verdictWait = min(verdictWait, slowFailure)
 	}
-	hopeLeft := max(c.probes[len(c.probes)-1].began.Add(verdictWait).Sub(now), c.holdUntil.Sub(now))
-	wait = c.ProbeTimeout - now.Sub(c.probes[0].began)
+	hopeLeft := max(awaited.began.Add(verdictWait).Sub(now), c.holdUntil.Sub(now))
 	if hopeLeft > 0 {
 		wait = min(wait, hopeLeft, c.untilOutlasted(now))
 	}

@@ -21,6 +21,8 @@ type claim struct {
 	described bool // traits, and the two fields below, are set
 	isHedge   bool
 	mayWait   bool
+	recurs    bool // the same call came lately
+	untried   bool // and has not failed
 
 	circuit *circuit // the latest that has stopped the attempt
 	running bool     // it has been charged, and not yet recorded
@@ -73,12 +75,16 @@ func (c *claim) findCircuit() {
 	}
 	now := time.Now()
 	h.breaker.sweep(now)
-	c.describe()
+	if !c.described {
+		c.describe()
+		c.recurs = !c.repeat && h.breaker.recurs(&c.traits)
+	}
+	c.untried = c.recurs && !h.hasFailed(&c.traits)
 	var timeLeft time.Duration
 	if deadline, ok := c.call.Req.Context().Deadline(); ok && c.mayWait {
 		timeLeft = deadline.Sub(now)
 	}
-	switch found := h.circuitOf(now, &c.traits, timeLeft); {
+	switch found := h.circuitOf(now, &c.traits, timeLeft, c.untried); {
 	case found != nil && found != c.circuit:
 		found.stop(now)
 		c.circuit = found
@@ -123,7 +129,9 @@ func (c *claim) Charge(now time.Time, _ float64, _ bool) {
 	h.numbered++
 	c.number, c.running = h.numbered, true
 	for g := range h.groupsOf(&c.traits) {
-		g.sent(c.number)
+		if g.sent(c.number); c.untried && g.circuit != nil && g.coverage.covers(&c.traits) {
+			g.circuit.trials++
+		}
 	}
 	switch circuit := c.circuit; {
 	case circuit == nil:

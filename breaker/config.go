@@ -47,7 +47,8 @@ type Config struct {
 	// succeeded, and opens again when one fails. The default is 1, or 3 if ProbeTimeout or a fixed count is set.
 	Probes int
 	// ProbeTimeout is how long an unanswered probe keeps others from taking its place. The probe is
-	// not cut. The default is 5 s.
+	// not cut. The default is 5 s, and if OpenFor, Probes and the fixed counts are also unset, another
+	// probe joins it every 1.5 s.
 	ProbeTimeout time.Duration
 
 	// IsFailure judges an attempt. By default a failure is a 5xx other than 501 and 505, a lost

@@ -19,12 +19,13 @@ const (
 	sweepEvery  = time.Minute
 )
 
-// group is all the calls of a key, or those with one trait in common.
+// group is all the calls of a key, those with one trait in common, or those with one identity.
 type group struct {
 	streak
 	coverage coverage
 	trait    endpoint.Trait // zero for all the calls
-	circuit  *circuit       // nil while it is closed
+	kind     endpoint.Kind
+	circuit  *circuit // nil while it is closed
 }
 
 // suffix follows the key in events, errors and snapshots. It names the kind of group and never the group,
@@ -33,7 +34,7 @@ func (g *group) suffix() string {
 	if g.trait == 0 {
 		return ""
 	}
-	switch g.trait.Kind() {
+	switch g.kind {
 	case endpoint.Credential:
 		return " (credential)"
 	case endpoint.Method:
@@ -64,6 +65,9 @@ func (h *host) groupsOf(traits *endpoint.Traits) iter.Seq[*group] {
 				return
 			}
 		}
+		if g := h.groups[identityOf(traits)]; g != nil {
+			yield(g)
+		}
 	}
 }
 
@@ -79,21 +83,26 @@ func (h *host) allGroups(yield func(*group) bool) {
 	}
 }
 
-// addGroups gives each trait of a failed call a group, as far as there is room.
+// addGroups gives each trait of a failed call a group, and its identity too, as far as there is room.
 func (h *host) addGroups(traits *endpoint.Traits) {
 	for _, trait := range traits {
-		if h.groups[trait] != nil {
-			continue
-		}
-		if full := len(h.groups) >= maxGroups || h.breaker.groups >= maxAllGroups; full && !h.evict() {
-			return
-		}
-		if h.groups == nil {
-			h.groups = map[endpoint.Trait]*group{}
-		}
-		h.groups[trait] = &group{trait: trait}
-		h.breaker.groups++
+		h.addGroup(trait, trait.Kind())
 	}
+	h.addGroup(identityOf(traits), endpoint.Target)
+}
+
+func (h *host) addGroup(trait endpoint.Trait, kind endpoint.Kind) {
+	if h.groups[trait] != nil {
+		return
+	}
+	if full := len(h.groups) >= maxGroups || h.breaker.groups >= maxAllGroups; full && !h.evict() {
+		return
+	}
+	if h.groups == nil {
+		h.groups = map[endpoint.Trait]*group{}
+	}
+	h.groups[trait] = &group{trait: trait, kind: kind, streak: streak{unseen: h.whole.succeeded}}
+	h.breaker.groups++
 }
 
 // evict drops the closed group that has the least evidence among a few.

@@ -214,3 +214,18 @@ func TestAStreamIsJudgedByItsEnd(t *testing.T) {
 		time.Sleep(2 * time.Second)
 	})
 }
+
+func TestAProbeThatHangsDoesNotHideTheRecovery(t *testing.T) {
+	for end := 40 * time.Second; end < 45*time.Second; end += time.Second {
+		synctest.Test(t, func(t *testing.T) {
+			const rate = 10
+			l := offer(t, downBetween(0, end, hang, ok), rate, 50*time.Second, get("items"))
+			l.failed()
+			for i, r := range l.results[rate*(end/time.Second+2):] {
+				if r.Err != nil {
+					t.Fatalf("call %d from 2 s after a hang of %v: %v", i, end, r.Err)
+				}
+			}
+		})
+	}
+}

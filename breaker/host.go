@@ -47,10 +47,11 @@ func (b *Breaker) newHost(key keyed.Key) *host {
 type change struct{ key, state string }
 
 // circuitOf returns the widest circuit that stops a call, or nil. timeLeft is zero for a call with no deadline.
-func (h *host) circuitOf(now time.Time, traits *endpoint.Traits, timeLeft time.Duration) *circuit {
+// An untried call keeps coming, and has not itself failed.
+func (h *host) circuitOf(now time.Time, traits *endpoint.Traits, timeLeft time.Duration, untried bool) *circuit {
 	for g := range h.groupsOf(traits) {
 		switch c := g.circuit; {
-		case c == nil, c.narrow && (!g.coverage.covers(traits) || g.saysNothingOf(timeLeft)):
+		case c == nil, c.narrow && (!g.coverage.covers(traits) || g.saysNothingOf(timeLeft) || untried && c.hasTrialLeft()):
 		case c.untilOutlasted(now) <= 0:
 			h.succeed(now, g, c.probes[0].number)
 		default:

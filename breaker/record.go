@@ -121,7 +121,7 @@ func (h *host) recordFailure(now time.Time, o *observation) {
 			widest = g
 		}
 	}
-	if widest != nil && h.circuitOf(now, &o.traits, 0) == nil {
+	if widest != nil && h.circuitOf(now, &o.traits, 0, false) == nil {
 		h.open(now, widest)
 	}
 }

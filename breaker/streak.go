@@ -34,6 +34,7 @@ type streak struct {
 	expired         int  // how many of them only ran out of their own deadlines
 
 	succeeded int64   // the highest number of a success
+	unseen    int64   // the highest number of a success from before the group was counted, which may have been its own
 	usual     float64 // the moving average of the failures between one success and the next
 
 	// The sample is the first attempts that were sent after the streak began.
@@ -72,7 +73,7 @@ func (s *streak) succeed(number int64) bool {
 		return false
 	}
 	length := float64(min(s.attempts, s.enough()))
-	*s = streak{succeeded: s.succeeded, latest: s.latest, usual: s.usual + (length-s.usual)/usualOver}
+	*s = streak{succeeded: s.succeeded, unseen: s.unseen, latest: s.latest, usual: s.usual + (length-s.usual)/usualOver}
 	return true
 }
 
@@ -111,8 +112,10 @@ func (s *streak) saysNothingOf(timeLeft time.Duration) bool {
 func (s *streak) isSlow() bool { return s.slow > s.quick }
 
 // isOutage reports whether the streak opens the circuit, now that the attempt with this number has
-// failed. While an earlier attempt of the sample is still running, it may be a slow success.
+// failed. While an earlier attempt of the sample is still running, it may be a slow success. Timeouts come late, so
+// a streak from before the group was counted may have been ended unseen, and it waits for a whole sample.
 func (s *streak) isOutage(number int64) bool {
 	undecided := s.running > 0 && number > s.sampleFrom && s.latest.Sub(s.began) < longestAnswer
+	undecided = undecided || s.first < s.unseen && s.sampled < s.enough()
 	return s.attempts >= s.enough() && s.calls >= leastCalls && !undecided
 }

@@ -47,8 +47,10 @@ type cappedGroup struct {
 	congestion.Controller
 	queue     admit.Queue
 	announced int // the cap, as the last event gave it
-	// usual is the moving average of an endpoint's answers that met no queue at its host.
+	// usual is the moving average of its answers that met no queue at the host.
 	usual time.Duration
+	// delayed says that an endpoint's latest call was slow or timed out, or that one has since its host was capped.
+	delayed bool
 }
 
 func newCaps(cfg AdaptiveConfig) *caps {
@@ -96,6 +98,23 @@ func (g *cappedGroup) appendState(states []transport.State, host string) []trans
 // others' even with no queue, as long polls do, would keep every place and say nothing of the queue.
 func (h *cappedHost) exempts(g *cappedGroup) bool {
 	return g.LateAnyway() || h.whole.Cap() > 0 && g.usual > h.whole.Timeout()
+}
+
+// spares reports whether the host's cap lets the calls of endpoint g by, since they have shown no sign of the
+// queue. The first that is slow ends that. Until then they also test the cap, as quick answers count against it.
+// A new endpoint is spared only while few are delayed, because where ids are words every call is a new one.
+func (h *cappedHost) spares(g *cappedGroup) bool {
+	const few = 8
+	if g.delayed || g.usual > 0 {
+		return !g.delayed
+	}
+	delayed := 0
+	for _, other := range h.endpoints {
+		if other.delayed {
+			delayed++
+		}
+	}
+	return delayed < few
 }
 
 func (g *cappedGroup) addUsual(took time.Duration) {

@@ -1,6 +1,7 @@
 package limiter
 
 import (
+	"cmp"
 	"errors"
 	"net"
 	"net/http"
@@ -52,6 +53,9 @@ func (t *timedCall) Needs(dst []admit.Need) ([]admit.Need, error) {
 		t.places[0].group, t.places[1].group = &h.whole, h.endpoint(endpoint.Of(req.Method, req.URL.Path).Route)
 	}
 	places := t.placesInForce()
+	if h := &t.host.Value; h.whole.Cap() > 0 && h.spares(t.places[1].group) {
+		places = t.places[1:]
+	}
 	for i := range places {
 		if p := &places[i]; p.group.Cap() > 0 && !t.caps.off.Load() {
 			dst = append(dst, admit.Need{Queue: &p.group.queue, Constraint: p, Cost: 1})
@@ -96,12 +100,14 @@ func (t *timedCall) record(timedOut bool) (events []transport.Event) {
 	if sent.IsZero() {
 		sent = t.began
 	}
+	own := t.places[1].group
+	usual := cmp.Or(own.usual, h.whole.usual)
 	for _, p := range t.placesInForce() {
 		g := p.group
 		if timedOut {
 			g.TimedOut(now, p.ticket, now.Sub(sent), g == &h.whole || h.isSlowAlone(g, sent))
 		} else {
-			g.Answered(now, p.ticket, now.Sub(sent))
+			g.Answered(now, p.ticket, now.Sub(sent), usual)
 		}
 		if timedOut || g.Cap() > 0 {
 			c.alertUntil = now.Add(alertFor)
@@ -119,7 +125,11 @@ func (t *timedCall) record(timedOut bool) (events []transport.Event) {
 		g.queue.Wake()
 	}
 	if !timedOut && h.whole.Unqueued(sent) {
-		t.places[1].group.addUsual(now.Sub(sent))
+		own.addUsual(now.Sub(sent))
+		h.whole.addUsual(now.Sub(sent))
+	}
+	if slow := timedOut || h.whole.IsSlow(now.Sub(sent)); slow || h.whole.Cap() == 0 {
+		own.delayed = slow
 	}
 	if alert := now.Before(c.alertUntil); alert != c.alert.Load() {
 		c.alert.Store(alert)
@@ -138,18 +148,15 @@ func (t *timedCall) End() {
 }
 
 func (p *place) Wait(now time.Time, _ float64, _ bool) (time.Duration, error) {
-	if p.group.HasRoom(now) {
-		return 0, nil
-	}
-	return admit.UntilWoken, nil
+	return p.group.Wait(now), nil
 }
 
-func (p *place) Charge(time.Time, float64, bool) { p.ticket = p.group.Send() }
+func (p *place) Charge(now time.Time, _ float64, _ bool) { p.ticket = p.group.Send(now) }
 
 func (p *place) Refund(time.Time, float64) {
 	if p.ticket != 0 {
+		p.group.Release(p.ticket)
 		p.ticket = 0
-		p.group.Release()
 		p.group.queue.Wake()
 	}
 }

@@ -14,23 +14,25 @@ const (
 	maxEndpoints = 1024
 	// keptSamples makes the slowest of them about the 97th percentile.
 	keptSamples = 32
-	// An endpoint with fewer than enoughSamples goes by its host's.
+	// An endpoint with fewer than enoughSamples goes by its family's, or else by its host's.
 	enoughSamples = 3
 )
 
 // durations is the one estimate of how long calls take, to the end of their bodies. The lock guards it.
 type durations map[uint64]*samples
 
-// durationKey names a call's endpoint, and its host and scope.
-type durationKey struct{ endpoint, host uint64 }
+// durationKey names a call's endpoint, its method and family, and its host and scope. Where ids are words, each
+// call is an endpoint of its own, and only the family tells it from the host's slow calls.
+type durationKey struct{ endpoint, family, host uint64 }
 
 func durationKeyOf(req *http.Request) durationKey {
 	host := maphash.String(seed, req.URL.Host)*31 + maphash.String(seed, transport.Scope(req.Context()))
-	return durationKey{host*31 + endpoint.Of(req.Method, req.URL.Path).Route, host}
+	id := endpoint.Of(req.Method, req.URL.Path)
+	return durationKey{host*31 + id.Route, (host*31+id.Family)*31 + maphash.String(seed, req.Method), host}
 }
 
 func (d durations) add(key durationKey, took time.Duration) {
-	for _, k := range [...]uint64{key.endpoint, key.host} {
+	for _, k := range [...]uint64{key.endpoint, key.family, key.host} {
 		s := d[k]
 		if s == nil {
 			for victim := range d { // a random one; a busy endpoint is soon timed again
@@ -55,7 +57,11 @@ func (d durations) reserve(key durationKey, budget time.Duration) time.Duration 
 	case own != nil && own.added >= enoughSamples:
 		return reserve
 	}
-	reserve, _ := d[key.host].reserve(budget)
+	like := d[key.family]
+	if like == nil || like.added < enoughSamples {
+		like = d[key.host]
+	}
+	reserve, _ := like.reserve(budget)
 	return reserve
 }
 

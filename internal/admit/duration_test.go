@@ -1,13 +1,15 @@
 package admit
 
 import (
+	"net/http"
+	"net/http/httptest"
 	"testing"
 	"time"
 )
 
 func TestReserve(t *testing.T) {
 	const s = time.Second
-	mine, other := durationKey{endpoint: 1, host: 9}, durationKey{endpoint: 2, host: 9}
+	mine, other := durationKey{endpoint: 1, family: 3, host: 9}, durationKey{endpoint: 2, family: 4, host: 9}
 	for _, tt := range []struct {
 		name        string
 		mine, other []time.Duration
@@ -31,6 +33,18 @@ func TestReserve(t *testing.T) {
 		if got := d.reserve(mine, 10*s); got != tt.want {
 			t.Errorf("%s: got %v, want %v", tt.name, got, tt.want)
 		}
+	}
+}
+
+func TestAPathWithANameInItGoesByItsFamily(t *testing.T) {
+	d := durations{}
+	key := func(path string) durationKey { return durationKeyOf(httptest.NewRequest(http.MethodGet, path, nil)) }
+	for _, name := range []string{"ant", "bee", "cat"} {
+		d.add(key("/repos/"+name), time.Millisecond)
+		d.add(key("/search"), 3*time.Second)
+	}
+	if got := d.reserve(key("/repos/dog"), 10*time.Second); got != time.Millisecond {
+		t.Errorf("a reserve of %v", got)
 	}
 }
 

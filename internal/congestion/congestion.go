@@ -48,20 +48,27 @@ type Controller struct {
 
 	// The evidence since the last quick answer.
 	lastQuick   time.Time
-	quickSent   time.Time     // when the latest call to get one was sent
-	slowest     time.Duration // of the answers
+	quickSent   time.Time // when the latest call to get one was sent
+	latest      answer    // to the last call sent that has one
 	timeouts    int
 	falseAlarms int
 
 	cap      float64 // zero for none
 	inFlight int
 	sends    uint64
+	lastSend time.Time
+	givenUp  Ticket    // calls up to this one have lost their places
 	lastHeld time.Time // when the cap last made a call wait
 	rounds   int       // in which it did
 	round    round
 	probing  bool // the cap doubles until a queue shows, as in TCP's slow start
 	drained  bool // the last round had an answer, though a slow one, so any backlog is nearly gone
 	before   trial
+}
+
+type answer struct {
+	sent        time.Time
+	took, usual time.Duration
 }
 
 // round is the results of the calls that were sent under the present cap.
@@ -90,36 +97,50 @@ func (c *Controller) InFlight() int { return c.inFlight }
 // Gap is about how often a place comes free under the cap.
 func (c *Controller) Gap() time.Duration { return time.Duration(c.mean / max(1, c.cap)) }
 
-// HasRoom reports whether a call may go.
-func (c *Controller) HasRoom(now time.Time) bool {
+// Wait returns 0 if a call may go, and otherwise the longest that it can be until one may. Calls that hang with no
+// deadline would keep every place, so they lose them when other callers would have given up.
+func (c *Controller) Wait(now time.Time) time.Duration {
 	if c.liftIfCalm(now); c.cap == 0 || c.inFlight < c.Cap() {
-		return true
+		return 0
 	}
 	c.round.held, c.lastHeld = true, now
-	return false
+	if left := c.timeout - now.Sub(c.lastSend); left > 0 {
+		return left
+	}
+	c.inFlight, c.givenUp = 0, Ticket(c.sends)
+	return 0
 }
 
 // Send takes a place, which Release gives back.
-func (c *Controller) Send() Ticket {
+func (c *Controller) Send(now time.Time) Ticket {
 	c.inFlight++
 	c.sends++
+	c.lastSend = now
 	return Ticket(c.sends)
 }
 
 // Release gives back the place of a call that has ended, or has its headers.
-func (c *Controller) Release() { c.inFlight-- }
+func (c *Controller) Release(t Ticket) {
+	if t > c.givenUp {
+		c.inFlight--
+	}
+}
 
-// Answered records a good answer that took this long.
-func (c *Controller) Answered(now time.Time, t Ticket, took time.Duration) {
+// Answered records a good answer that took this long. usual is what such a call takes with no queue, or zero.
+func (c *Controller) Answered(now time.Time, t Ticket, took, usual time.Duration) {
 	took = max(1, took)
 	if c.base == 0 {
 		c.base, c.mean = took, float64(took)
 	}
 	c.base = min(c.base, took)
 	c.mean += (float64(took) - c.mean) / roundSize
-	if c.slowest = max(c.slowest, took); took < c.slow() {
-		c.lastQuick, c.slowest, c.timeouts, c.lead = now, 0, 0, max(c.lead-1, -mostLead)
-		if sent := now.Add(-took); sent.After(c.quickSent) {
+	sent := now.Add(-took)
+	if !sent.Before(c.latest.sent) {
+		c.latest = answer{sent, took, usual}
+	}
+	if !c.IsSlow(took) {
+		c.lastQuick, c.timeouts, c.lead = now, 0, max(c.lead-1, -mostLead)
+		if sent.After(c.quickSent) {
 			c.quickSent = sent
 		}
 	}
@@ -137,6 +158,9 @@ func (c *Controller) LateAnyway() bool { return c.lead > 0 }
 
 // Timeout is how long the calls that timed out had given the server, or zero if none has.
 func (c *Controller) Timeout() time.Duration { return c.timeout }
+
+// IsSlow reports whether an answer that took this long may have met a queue.
+func (c *Controller) IsSlow(took time.Duration) bool { return took >= c.slow() }
 
 // slow is the latency that has used half of a call's spare time. Before any timeout, it is twice the best.
 func (c *Controller) slow() time.Duration {
@@ -170,12 +194,19 @@ func (c *Controller) TimedOut(now time.Time, t Ticket, after time.Duration, mayC
 		return
 	}
 	c.timeouts++
-	// A server that goes from quick answers to none is down or hung, and that is the breaker's business.
-	queued := c.slowest >= c.slow() && c.timeout > c.base && now.Sub(c.lastQuick) >= c.timeout/4<<c.falseAlarms
+	queued := c.grewSlow() && now.Sub(c.lastQuick) >= c.timeout/4<<c.falseAlarms
 	if mayCap && queued && c.timeouts >= firstEvidence<<c.falseAlarms {
 		c.lastHeld, c.rounds, c.probing, c.drained, c.before = now, 0, true, false, trial{}
 		c.setCap(firstCap)
 	}
+}
+
+// grewSlow reports whether the last call to be answered had used half of its spare time. A server that goes from
+// its usual answers to none is down or hung, and that is the breaker's business. The last answers to arrive are
+// then the slowest kind, which is why the order of sending decides.
+func (c *Controller) grewSlow() bool {
+	usual := max(c.base, c.latest.usual)
+	return usual < c.timeout && c.latest.took >= (usual+c.timeout)/2
 }
 
 // count adds a result to the round. A timeout took zero.
@@ -269,5 +300,5 @@ func (c *Controller) lift() {
 	if c.falseAlarms = min(c.falseAlarms+1, mostDoublings); c.rounds >= roundSize {
 		c.falseAlarms = 0
 	}
-	c.cap, c.timeouts, c.slowest = 0, 0, 0
+	c.cap, c.timeouts, c.latest = 0, 0, answer{}
 }
