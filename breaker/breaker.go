@@ -73,8 +73,8 @@ func (b *Breaker) Wrap(next http.RoundTripper) http.RoundTripper {
 
 func (b *Breaker) claim(call *admit.Call) (admit.Claim, error) {
 	ctx := call.Req.Context()
-	if ctx.Err() != nil || b.policy.Load().Disabled {
-		return nil, nil //nolint:nilerr // there is nothing to judge
+	if ctx.Err() != nil {
+		return nil, nil //nolint:nilerr // the server has no chance to fail it
 	}
 	key := keyed.Key{Name: b.key(call.Req), Scope: transport.Scope(ctx)}
 	entry := b.hosts.Acquire(key)

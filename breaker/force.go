@@ -72,7 +72,7 @@ func (b *Breaker) storeForced(key, state string) bool {
 
 // forcedState needs the lock.
 func (b *Breaker) forcedState(key keyed.Key) string {
-	if b.policy.Load().Disabled { // by a reload, and the calls that had begun must not be stopped
+	if b.policy.Load().Disabled { // by a reload; calls still have claims, in case another turns it on while they wait
 		return Closed
 	}
 	if len(b.forced) == 0 {

@@ -17,8 +17,11 @@ func (b *Breaker) reload(cfg Config) {
 	for _, entry := range entries {
 		h := entry.Value
 		switch {
-		case !p.fixed:
+		case !p.fixed && h.rule != nil:
 			h.rule = nil
+			// Under fixed counts no success ends a streak, so scattered failures would look like an outage.
+			h.forget(time.Now(), func(g *group) bool { return g.circuit == nil })
+		case !p.fixed:
 		case h.rule == nil:
 			h.rule, h.closedAfter = &fixedRule{window: newWindow(p.Window), since: h.numbered, ended: h.numbered}, h.numbered
 		default:
@@ -48,7 +51,8 @@ func (b *Breaker) setPolicy(cfg Config) *policy {
 
 // adopt times the circuit's hold and its rest as if they had begun under p.
 func (c *circuit) adopt(p policy) {
-	p.narrow = p.narrow && c.narrow // one that fixed counts opened does not know which calls failed
+	p.narrow = p.narrow && c.narrow      // one that fixed counts opened does not know which calls failed
+	c.passed = min(c.passed, p.Probes-1) // only a probe closes it, so one must be left to send
 	c.holdUntil = c.holdUntil.Add(max(0, p.HoldFor) - max(0, c.HoldFor))
 	c.policy, c.probeAt = &p, c.restBegan.Add(p.rest(c.failedProbes, c.holdUntil.Sub(c.restBegan)))
 	c.Review()

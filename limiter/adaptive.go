@@ -18,7 +18,7 @@ const adaptiveLayer = "adaptive"
 // what it learns for each host, credential and [transport.WithScope]. Until a server signals a limit
 // nobody waits. Transports wrapped by one Adaptive share what it has learned.
 type Adaptive struct {
-	cfg      AdaptiveConfig // a reload changes NoCap and RequestsOnly, under the lock
+	cfg      AdaptiveConfig // a reload changes NoCap, under the lock
 	off      atomic.Bool    // by a reload
 	layer    admit.Layer    // its lock guards the accounts
 	accounts *keyed.Map[*account]

@@ -34,9 +34,6 @@ type attemptState struct {
 }
 
 func (a *Adaptive) claim(call *admit.Call) (admit.Claim, error) {
-	if a.off.Load() {
-		return nil, nil
-	}
 	c := admit.NewClaim[attemptClaim](call)
 	c.adaptive, c.call = a, call
 	return c, nil
@@ -68,7 +65,7 @@ func (c *attemptClaim) traits() *endpoint.Traits {
 }
 
 func (c *attemptClaim) Needs(dst []admit.Need) ([]admit.Need, error) {
-	if !c.findAccount(false) || c.adaptive.off.Load() {
+	if c.adaptive.off.Load() || !c.findAccount(false) {
 		return dst, nil
 	}
 	acct := c.account.Value
@@ -94,7 +91,7 @@ func (c *attemptClaim) Needs(dst []admit.Need) ([]admit.Need, error) {
 // Answered keeps a call in flight until its body ends, since a server's cap counts it for that long.
 func (c *attemptClaim) Answered() (untilBodyEnds bool) {
 	a, resp := c.adaptive, c.call.Resp
-	if resp == nil {
+	if resp == nil || a.off.Load() {
 		return false
 	}
 	v := signal.Read(resp)

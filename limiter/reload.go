@@ -14,12 +14,12 @@ func init() {
 	live.Offer((*Adaptive).reload)
 }
 
-// reload applies Disabled, RequestsOnly, NoCap and MaxQueue. What was learned is kept while the limiter is off.
+// reload applies Disabled, NoCap and MaxQueue. What was learned is kept while the limiter is off.
 func (a *Adaptive) reload(cfg AdaptiveConfig) {
 	a.off.Store(cfg.Disabled)
 	a.layer.SetMaxQueue(cfg.MaxQueue)
 	a.layer.Lock()
-	a.cfg.NoCap, a.cfg.RequestsOnly = cfg.NoCap, cfg.RequestsOnly
+	a.cfg.NoCap = cfg.NoCap
 	a.layer.Unlock()
 	for _, entry := range a.accounts.Entries() {
 		a.layer.Lock()
