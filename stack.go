@@ -135,7 +135,7 @@ func New(cfg Config) *Stack {
 		s.add(rule)
 	}
 	s.add(cfg.PerCall...)
-	s.add(own.idem, own.retry, own.hedge)
+	s.add(own.sending...)
 	for _, p := range cfg.Pools {
 		s.add(p)
 	}
@@ -173,16 +173,20 @@ func (s *Stack) add(layers ...transport.Middleware) {
 }
 
 // policies are the layers that a reload of package settings replaces whole. Any may be nil.
-type policies struct{ slow, total, idem, retry, hedge, attempt transport.Middleware }
+type policies struct {
+	slow, total, attempt transport.Middleware
+	sending              []transport.Middleware
+}
 
 // replaceable returns the policies of cfg, or the slots that package settings will fill with them.
 func (s *Stack) replaceable(cfg Config) policies {
 	if p := live.Find[*live.Parts](cfg.PerCall); p != nil {
 		p.Gate = s.gate
-		return policies{&p.Slow, &p.Total, &p.Idem, &p.Retry, &p.Hedge, &p.Attempt}
+		return policies{&p.Slow, &p.Total, &p.Attempt, []transport.Middleware{&p.Sending}}
 	}
 	total, attempt := live.Timeouts(cfg.Timeout)
-	return policies{nil, total, live.IfSet(cfg.Idem, idem.New), retry.New(cfg.Retry), live.IfSet(cfg.Hedge, retry.NewHedge), attempt}
+	sending := []transport.Middleware{live.IfSet(cfg.Idem, idem.New), retry.New(cfg.Retry), live.IfSet(cfg.Hedge, retry.NewHedge)}
+	return policies{nil, total, attempt, sending}
 }
 
 // RoundTrip sends req through the layers.

@@ -43,17 +43,13 @@ func New(cfg Config) *Stack {
 	reader := reader{maxBody: cmp.Or(cfg.MaxBody, defaultMaxBody)}
 	warnOfSlips(cfg.Prices, cfg.MaxSpend)
 	names, ledger, tokens := newNames(cfg), newLedger(cfg), newTokenLimiter(cfg)
-	var planner, models transport.Middleware = newPlanner(cfg, reader), newModelFallback(cfg, reader, names)
+	planner, models := []transport.Middleware{newPlanner(cfg, reader)}, modelLayers(cfg, reader, names, ledger)
 	if hook := live.Find[*live.Hook[Config]](cfg.Stack.PerCall); hook != nil {
 		planner, models = reloadable(hook, cfg, &reloader{reader: reader, names: names, ledger: ledger, tokens: tokens})
 	}
 
 	stack := cfg.Stack
-	stack.PerCall = slices.Concat(
-		[]transport.Middleware{planner},
-		stack.PerCall,
-		[]transport.Middleware{models, &describer{reader, names, ledger, cfg.Estimate, cfg.StreamUsage}},
-	)
+	stack.PerCall = slices.Concat(planner, stack.PerCall, models)
 	stack.Adaptive.RequestsOnly = true
 	stack.ExtraLimiters = slices.Concat(stack.ExtraLimiters, []transport.Middleware{tokens})
 	stack.PerAttempt = slices.Concat(
@@ -61,6 +57,11 @@ func New(cfg Config) *Stack {
 		stack.PerAttempt,
 	)
 	return &Stack{Stack: steady.New(stack), ledger: ledger}
+}
+
+// modelLayers choose each call's model, and tell the layers beneath which it is.
+func modelLayers(cfg Config, reader reader, names *names, ledger *ledger) []transport.Middleware {
+	return []transport.Middleware{newModelFallback(cfg, reader, names), &describer{reader, names, ledger, cfg.Estimate, cfg.StreamUsage}}
 }
 
 // Report returns the attempts that have ended since New or [Stack.ResetReport]. An attempt ends when

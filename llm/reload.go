@@ -20,9 +20,9 @@ type reloader struct {
 	tokens *tokenlimit.Limiter
 }
 
-// reloadable returns layers to use in place of the planner and the fallback through models, and gives hook
+// reloadable returns layers to use in place of the planner and the modelLayers, and gives hook
 // the means to change them and the rest. The stack must not yet be in use.
-func reloadable(hook *live.Hook[Config], cfg Config, r *reloader) (planner, models transport.Middleware) {
+func reloadable(hook *live.Hook[Config], cfg Config, r *reloader) (planner, models []transport.Middleware) {
 	budgets := cfg.Budgets
 	budgets.For = func(tenant string) Budget {
 		if budgetOf := r.budgets.Load().For; budgetOf != nil {
@@ -32,7 +32,7 @@ func reloadable(hook *live.Hook[Config], cfg Config, r *reloader) (planner, mode
 	}
 	r.ledger.budgets, hook.Reload = newBudgets(budgets), r.reload
 	r.reload(cfg)
-	return &r.planner, &r.models
+	return []transport.Middleware{&r.planner}, []transport.Middleware{&r.models}
 }
 
 // reload sets the prices first, since a cap or a budget refuses a model that has none.
@@ -43,7 +43,7 @@ func (r *reloader) reload(cfg Config) {
 	r.budgets.Store(&cfg.Budgets)
 	r.tokens.SetQuotaOf(quotaOf(cfg.Quotas))
 	r.planner.Set(newPlanner(cfg, r.reader))
-	r.models.Set(newModelFallback(cfg, r.reader, r.names))
+	r.models.Set(modelLayers(cfg, r.reader, r.names, r.ledger)...)
 }
 
 // add lets in names that the user gave, whatever room is left.

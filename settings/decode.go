@@ -24,8 +24,8 @@ func decode(file string, data []byte) (*document, *problems, error) {
 // field is one field of a section, as its tags describe it.
 type field struct {
 	reflect.StructField
-	key                    string
-	required, fixed, short bool
+	key             string
+	required, short bool
 }
 
 func fieldsOf(section reflect.Type) []field {
@@ -33,7 +33,7 @@ func fieldsOf(section reflect.Type) []field {
 	for i := range fields {
 		f := section.Field(i)
 		is := f.Tag.Get("is")
-		fields[i] = field{f, f.Tag.Get("key"), strings.Contains(is, "required"), strings.Contains(is, "fixed"), strings.Contains(is, "short")}
+		fields[i] = field{f, f.Tag.Get("key"), strings.Contains(is, "required"), strings.Contains(is, "short")}
 	}
 	return fields
 }

@@ -3,7 +3,7 @@ package settings
 // These types are the file format. The decoder and the JSON Schema both follow their tags:
 //
 //   - key is the field's name in the file, and doc is its description in the schema.
-//   - is:"required" must be there, and is:"fixed" cannot change in a reload.
+//   - is:"required" must be there.
 //   - is:"short" gets the value where a file gives one in place of the whole section, as in "rate: 10/s".
 //
 // A nil pointer is a field that the file leaves out.
@@ -26,7 +26,7 @@ type stackSection struct {
 	Adaptive     adaptiveSection     `key:"adaptive" doc:"Learns the server's quota."`
 	Queue        queueSection        `key:"queue" doc:"Bounds on each queue of the stack."`
 	LogSlowCalls *timeout            `key:"log_slow_calls" doc:"Logs each call that takes this long, with its timeline. Off by default."`
-	LLM          *llmSection         `key:"llm" doc:"Makes this a stack for model APIs."`
+	LLM          *llmSection         `key:"llm" doc:"Makes this a stack for model APIs. A reload cannot turn it on or off."`
 }
 
 type timeoutSection struct {
@@ -61,7 +61,7 @@ type hedgeSection struct {
 }
 
 type poolSection struct {
-	BaseURL secret          `key:"base_url" is:"required fixed" doc:"The base URL that the client calls."`
+	BaseURL secret          `key:"base_url" is:"required" doc:"The base URL that the client calls."`
 	Members []memberSection `key:"members" is:"required" doc:"The places that a call can go."`
 }
 
@@ -74,14 +74,14 @@ type memberSection struct {
 }
 
 type breakerSection struct {
-	Enabled             *boolean              `key:"enabled" is:"short fixed" doc:"True by default."`
+	Enabled             *boolean              `key:"enabled" is:"short" doc:"True by default."`
 	Force               map[text]breakerState `key:"force" doc:"Holds the breaker of a host open or closed. Give a port only if the URLs have one."`
-	FailureRatio        *fraction             `key:"failure_ratio" is:"fixed" doc:"Opens when this share of the attempts in the window fail. Replaces the default rule."`
-	MinAttempts         *count                `key:"min_attempts" is:"fixed" doc:"The attempts that the window must hold first. Replaces the default rule."`
-	Window              *duration             `key:"window" is:"fixed" doc:"How far back failure_ratio looks. Replaces the default rule."`
-	ConsecutiveFailures *count                `key:"consecutive_failures" is:"fixed" doc:"Opens after this many failures in a row. Replaces the default rule."`
-	OpenFor             *duration             `key:"open_for" is:"fixed" doc:"How long an open breaker sends nothing before it probes."`
-	HoldFor             *wait                 `key:"hold_for" is:"fixed" doc:"How long after it opens calls wait for a probe, and are not refused."`
+	FailureRatio        *fraction             `key:"failure_ratio" doc:"Opens when this share of the attempts in the window fail. Replaces the default rule."`
+	MinAttempts         *count                `key:"min_attempts" doc:"The attempts that the window must hold first. Replaces the default rule."`
+	Window              *duration             `key:"window" doc:"How far back failure_ratio looks. Replaces the default rule."`
+	ConsecutiveFailures *count                `key:"consecutive_failures" doc:"Opens after this many failures in a row. Replaces the default rule."`
+	OpenFor             *duration             `key:"open_for" doc:"How long an open breaker sends nothing before it probes."`
+	HoldFor             *wait                 `key:"hold_for" doc:"How long after it opens calls wait for a probe, and are not refused."`
 }
 
 type rateSection struct {
@@ -102,14 +102,14 @@ type concurrencySection struct {
 }
 
 type adaptiveSection struct {
-	Enabled *boolean `key:"enabled" is:"short fixed" doc:"True by default."`
-	NoCap   *boolean `key:"no_cap" is:"fixed" doc:"Never caps the calls in flight to a server that is slowing down."`
+	Enabled *boolean `key:"enabled" is:"short" doc:"True by default. A reload cannot change it in a stack with an llm section."`
+	NoCap   *boolean `key:"no_cap" doc:"Never caps the calls in flight to a server that is slowing down."`
 }
 
 type queueSection struct {
 	MaxWait      *wait    `key:"max_wait" doc:"The longest that a call waits for one limit. The default is 2min."`
-	MaxLength    *count   `key:"max_length" is:"fixed" doc:"How many calls may wait for one limit. The default is 100,000."`
-	ArrivalOrder *boolean `key:"arrival_order" is:"fixed" doc:"Serves calls strictly in order of arrival, with no fair shares."`
+	MaxLength    *count   `key:"max_length" doc:"How many calls may wait for one limit. The default is 100,000. A reload cannot change it in a stack with a pool or an llm section."`
+	ArrivalOrder *boolean `key:"arrival_order" doc:"Serves calls strictly in order of arrival, with no fair shares."`
 }
 
 type llmSection struct {
@@ -118,7 +118,7 @@ type llmSection struct {
 	Tiers          map[text][]text        `key:"tiers" doc:"Lists of models by name, for llm.WithTier."`
 	ModelTimeout   *timeout               `key:"model_timeout" doc:"How long each model has to begin its answer."`
 	LastResort     *text                  `key:"last_resort" doc:"The reply when every model has failed."`
-	StreamUsage    *boolean               `key:"stream_usage" is:"fixed" doc:"Asks for the usage of each streamed chat completion."`
+	StreamUsage    *boolean               `key:"stream_usage" doc:"Asks for the usage of each streamed chat completion."`
 	Quotas         map[text]*quotaSection `key:"quotas" doc:"Limits on tokens, by model. The name * is for every other model."`
 	Prices         map[text]*priceSection `key:"prices" doc:"Dollars for a million tokens, by model. These replace those of price_file."`
 	PriceFile      *text                  `key:"price_file" doc:"Prices in LiteLLM's JSON format. A relative path starts at this file's folder."`
@@ -145,7 +145,7 @@ type priceSection struct {
 type budgetsSection struct {
 	Default  *budgetSection          `key:"default" doc:"The budget of each tenant that is not listed, and of calls with no tenant."`
 	Tenants  map[text]*budgetSection `key:"tenants" doc:"Budgets by tenant. Each replaces the whole of the default."`
-	TimeZone *timeZone               `key:"time_zone" is:"fixed" doc:"Where days and months begin, such as Europe/Berlin. The default is UTC."`
+	TimeZone *timeZone               `key:"time_zone" doc:"Where days and months begin, such as Europe/Berlin. The default is UTC. A reload cannot change it."`
 }
 
 type budgetSection struct {

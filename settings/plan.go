@@ -111,6 +111,11 @@ func newPlan(ps *problems, at path, s stackSection, given steady.Config) *plan {
 	return p
 }
 
+// poolAt returns the index of the first pool with this base URL, by which a pool is known across reloads, or -1.
+func (p *plan) poolAt(baseURL string) int {
+	return slices.IndexFunc(p.pools, func(cfg pool.Config) bool { return cfg.BaseURL == baseURL })
+}
+
 func (p *plan) setIdempotency(s *idempotencySection) {
 	if s == nil {
 		return

@@ -21,7 +21,6 @@ import (
 	"github.com/steady/steady/breaker"
 	kit "github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/limiter"
-	"github.com/steady/steady/llm"
 	"github.com/steady/steady/observe"
 	"github.com/steady/steady/settings"
 	"github.com/steady/steady/steadytest"
@@ -235,7 +234,7 @@ func TestABadFileChangesNothing(t *testing.T) {
 		results, before := begin(5, a.get), a.Snapshot()
 		const faster = "stacks:\n  added:\n  default: {rate: 100/s, breaker: {force: {api.test: open}}}\n"
 		for _, bad := range []string{
-			"", "stacks:\n", "stacks: {", faster + "  z: {retyr: off}", faster + "  z: {breaker: {open_for: 6s}}",
+			"", "stacks:\n", "stacks: {", faster + "  z: {retyr: off}", faster + "  z: {llm: true}",
 			faster + "  y: {retry: {min_backoff: 2s, max_backoff: 1s}}", faster + "  y: {llm: {price_file: missing.json}}",
 		} {
 			if a.tryReload(bad) == nil {
@@ -253,19 +252,13 @@ func TestABadFileChangesNothing(t *testing.T) {
 }
 
 func TestWhatCannotChangeIsRefusedByName(t *testing.T) {
-	const pool = "pools: [{base_url: 'http://%s.test', members: [{name: m}]}]"
+	const pool = "pools: [{base_url: 'http://a.test', members: [{name: m}]}]"
 	for _, c := range []struct{ before, after, field string }{
-		{"", "breaker: off", "breaker.enabled"},
-		{"breaker: {window: 5s}", "", "breaker.window"},
-		{"", "adaptive: {no_cap: true}", "adaptive.no_cap"},
-		{"queue: {max_length: 5}", "queue: {max_length: 6}", "queue.max_length"},
-		{"", "queue: {arrival_order: true}", "queue.arrival_order"},
-		{fmt.Sprintf(pool, "a"), fmt.Sprintf(pool, "b"), "pools[0].base_url"},
-		{fmt.Sprintf(pool, "a"), "", "pools[0].base_url"},
-		{"", fmt.Sprintf(pool, "a"), "pools[0].base_url"},
+		{pool, pool + "\n    queue: {max_length: 6}", "queue.max_length"},
+		{"llm: true\n    queue: {max_length: 5}", "llm: true", "queue.max_length"},
+		{"llm: true", "llm: true\n    adaptive: off", "adaptive.enabled"},
 		{"", "llm: true", "llm"},
 		{"llm: true", "llm: false", "llm"},
-		{"llm: true", "llm: {stream_usage: true}", "llm.stream_usage"},
 		{"llm: true", "llm: {budgets: {time_zone: UTC}}", "llm.budgets.time_zone"},
 	} {
 		a := start(t, always(ok), defaultStack(c.before))
@@ -277,25 +270,13 @@ func TestWhatCannotChangeIsRefusedByName(t *testing.T) {
 }
 
 func TestAFixedSwitchIsComparedWithWhatTheProgramGave(t *testing.T) {
-	cfg := settings.Config{
-		Stack: func(string) steady.Config {
-			return steady.Config{Breaker: breaker.Config{Disabled: true}, Adaptive: limiter.AdaptiveConfig{Disabled: true, NoCap: true}, ArrivalOrder: true}
-		},
-		LLM: func(string) llm.Config { return llm.Config{StreamUsage: true} },
+	a := startWith(t, settings.Config{Stack: func(string) steady.Config {
+		return steady.Config{Adaptive: limiter.AdaptiveConfig{Disabled: true}}
+	}}, defaultStack("llm: true"))
+	if err := a.tryReload(defaultStack("llm: true", "adaptive: on")); err == nil || !strings.Contains(err.Error(), "adaptive.enabled cannot change") {
+		t.Errorf("got %v", err)
 	}
-	a := startWith(t, cfg, defaultStack("llm: true"))
-	for field, line := range map[string]string{
-		"breaker.enabled": "breaker: on", "adaptive.enabled": "adaptive: on", "adaptive.no_cap": "adaptive: {no_cap: false}",
-		"queue.arrival_order": "queue: {arrival_order: false}", "llm.stream_usage": "llm: {stream_usage: false}",
-	} {
-		if !strings.HasPrefix(line, "llm") {
-			line += "\n    llm: true"
-		}
-		if err := a.tryReload(defaultStack(line)); err == nil || !strings.Contains(err.Error(), field+" cannot change") {
-			t.Errorf("for %s, got %v", field, err)
-		}
-	}
-	a.reload(defaultStack("breaker: off", "adaptive: {enabled: off, no_cap: on}", "queue: {arrival_order: on}", "llm: {stream_usage: on}"))
+	a.reload(defaultStack("llm: true", "adaptive: off"))
 }
 
 func TestADrainDoesNotWaitForAReload(t *testing.T) {
@@ -401,8 +382,8 @@ func TestReloadsBesideCallsFailNone(t *testing.T) {
 			fmt.Sprintf("timeout: {total: %dmin, attempt: %[1]dmin}", 1+i%2), fmt.Sprintf("queue: {max_wait: %dmin}", 1+i%3),
 			fmt.Sprintf("retry: {max_attempts: %d}", 1+i%3), fmt.Sprint("hedge: ", i%2 == 0), fmt.Sprint("idempotency: ", i%2 == 0),
 			fmt.Sprintf("log_slow_calls: %dh", i%3),
-			fmt.Sprintf("pools: [{base_url: 'http://api.test', members: [{name: a}, {name: m%d}]}]", i%3),
-			fmt.Sprintf("llm: {models: [m%d], quotas: {'*': %d00M/min}, max_spend: %d, prices: {m0: &p {input: 1, output: 1}, m1: *p}}", i%2, 1+i%2, 1000+i),
+			fmt.Sprintf("pools: [{base_url: 'http://api.test%s', members: [{name: a}, {name: m%d}]}]", []string{"", "/v1", "/v2"}[i/2%3], i%3),
+			fmt.Sprintf("llm: {models: [m%d], quotas: {'*': %d00M/min}, max_spend: %d, stream_usage: %t, prices: {m0: &p {input: 1, output: 1}, m1: *p}}", i%2, 1+i%2, 1000+i, i%2 == 0),
 		)
 	}
 	a := start(t, always(ok), file(0))

@@ -50,9 +50,6 @@ func (w schemaWriter) of(t reflect.Type, nullable bool) schema {
 		if f.short {
 			short = maps.Clone(property)
 		}
-		if f.fixed {
-			doc += " A reload cannot change it."
-		}
 		if property["description"], properties[f.key] = doc, property; f.required {
 			required = append(required, f.key)
 			section["required"], section["type"] = required, "object"

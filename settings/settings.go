@@ -94,11 +94,11 @@ func Load(file string, cfg Config) (*Transport, error) {
 //
 // New limits hold at once, also for the calls that are waiting. Learned quotas, breakers, what has been spent
 // and calls in flight carry over to the stack of the same name. A call that has begun keeps its stack, its
-// total timeout, its retry policy and its list of models.
+// total timeout, its retry policy, its pools and its list of models.
 //
-// A few fields cannot change while a stack runs, and a file that changes one is refused with its name: those
-// of breaker (but for force) and adaptive, queue.max_length, queue.arrival_order, a pool's base_url, whether
-// there is an llm section, llm.stream_usage and llm.budgets.time_zone.
+// A few fields cannot change while a stack runs, and a file that changes one is refused with its name: whether
+// there is an llm section, llm.budgets.time_zone, adaptive.enabled in a stack with an llm section, and
+// queue.max_length in one with an llm section or a pool.
 func (t *Transport) Reload() error {
 	t.reloading.Lock()
 	defer t.reloading.Unlock()
@@ -130,14 +130,18 @@ func (t *Transport) prepare(ps *problems, sections map[name]stackSection) (map[n
 	stacks, plans := map[name]*stack{}, map[name]*plan{}
 	for _, n := range slices.Sorted(maps.Keys(sections)) {
 		s, section, at := t.current.Load().stacks[n], sections[n], stackPath(n)
-		if s != nil {
-			checkFixed(ps, at, s.withSwitches(s.plan.Load().section), s.withSwitches(section))
-		} else if s = t.newStack(n, section); s.given.Validate() != nil {
-			ps.add(at, "has a bad config from Config.Stack: "+s.given.Validate().Error())
-			continue
+		if s == nil {
+			s = t.newStack(n, section)
+			if err := s.given.Validate(); err != nil {
+				ps.add(at, "has a bad config from Config.Stack: "+err.Error())
+				continue
+			}
 		}
 		before := len(ps.found)
 		stacks[n], plans[n] = s, newPlan(ps, at, section, s.given)
+		if old := s.plan.Load(); old != nil {
+			checkFixed(ps, at, old, plans[n])
+		}
 		if section.isForModels() && len(ps.found) == before { // or its Validate would name the same fields again
 			plans[n].setModels(ps, at.key("llm"), s.givenLLM)
 		}

@@ -31,7 +31,10 @@ type stack struct {
 	models  *llm.Stack    // nil for a plain stack
 	parts   live.Parts
 	hook    live.Hook[llm.Config]
-	pools   []*pool.Pool
+
+	// The layers in parts.Sending. Only retry is never nil.
+	idem, retry, hedge transport.Middleware
+	pools              []*pool.Pool // in the order of the plan's
 }
 
 // build makes the running stack. Where a config takes a function, it gets one that asks the latest plan.
@@ -49,12 +52,11 @@ func (s *stack) build(p *plan) {
 	cfg.Limiter, cfg.Concurrency = &rate, &slots
 	cfg.Reads = append(slices.Clip(cfg.Reads), func(req *http.Request) bool { return s.plan.Load().isRead(req) })
 	cfg.PerCall = append(slices.Clip(cfg.PerCall), &s.parts, &s.hook)
-	for _, config := range p.pools {
-		s.pools = append(s.pools, pool.New(config))
-	}
-	cfg.Pools = slices.Concat(s.pools, cfg.Pools)
+	// A constructor would fix these for good, so they are left to apply.
+	cfg.Breaker.Disabled, cfg.Adaptive.NoCap, cfg.ArrivalOrder = false, false, false
 
 	if p.llm == nil {
+		cfg.Adaptive.Disabled = false
 		s.running = steady.New(cfg)
 		return
 	}
@@ -91,16 +93,53 @@ func (s *stack) apply(p *plan) error {
 		s.parts.Total.Set(total)
 		s.parts.Attempt.Set(attempt)
 	}
-	if isNew || differ(was.Idempotency, now.Idempotency) {
-		s.parts.Idem.Set(live.IfSet(p.Idem, idem.New))
-	}
-	if isNew || differ(was.Retry, now.Retry) {
-		s.parts.Retry.Set(retry.New(p.Retry))
-	}
-	if isNew || differ(was.Hedge, now.Hedge) {
-		s.parts.Hedge.Set(live.IfSet(p.Hedge, retry.NewHedge))
+	if isNew || differ(was.Breaker.tuning(), now.Breaker.tuning()) {
+		live.Apply(s.running.Breaker(), p.Breaker)
 	}
 	return errors.Join(s.force(old.forced, p.forced), s.applyLimits(old, p, isNew))
+}
+
+// tuning is the section without the states that it forces.
+func (s breakerSection) tuning() breakerSection {
+	s.Force = nil
+	return s
+}
+
+// applySending replaces the layers that send and resend a call, where they have changed.
+func (s *stack) applySending(old, p *plan, isNew bool) error {
+	was, now := old.section, p.section
+	before := s.sending()
+	if isNew || differ(was.Idempotency, now.Idempotency) {
+		s.idem = live.IfSet(p.Idem, idem.New)
+	}
+	if isNew || differ(was.Retry, now.Retry) {
+		s.retry = retry.New(p.Retry)
+	}
+	if isNew || differ(was.Hedge, now.Hedge) {
+		s.hedge = live.IfSet(p.Hedge, retry.NewHedge)
+	}
+	var errs []error
+	pools := make([]*pool.Pool, len(p.pools))
+	for i, cfg := range p.pools {
+		j := old.poolAt(cfg.BaseURL)
+		if j < 0 || p.poolAt(cfg.BaseURL) != i { // a second pool at one URL gets no call, and must not change the first
+			pools[i] = pool.New(cfg)
+		} else if pools[i] = s.pools[j]; differ(was.Pools[j], now.Pools[i]) {
+			errs = append(errs, pools[i].SetMembers(cfg.Members...))
+		}
+	}
+	if s.pools = pools; !slices.Equal(before, s.sending()) {
+		s.parts.Sending.Set(s.sending()...)
+	}
+	return errors.Join(errs...)
+}
+
+func (s *stack) sending() []transport.Middleware {
+	layers := []transport.Middleware{s.idem, s.retry, s.hedge}
+	for _, p := range s.pools {
+		layers = append(layers, p)
+	}
+	return layers
 }
 
 // slowCalls returns the layer that logs the calls which take threshold or more, or nil if that is zero.
@@ -130,21 +169,22 @@ func (s *stack) force(was, now map[string]string) error {
 // time, and none may be refused by a mix of the old and the new. So the longest wait is lifted meanwhile.
 func (s *stack) applyLimits(old, p *plan, isNew bool) error {
 	defer s.parts.Gate.SetMaxWait(p.maxWait)
-	if isNew {
-		return nil
-	}
 	if old.maxWait != p.maxWait {
 		s.parts.Gate.SetMaxWait(transport.Forever)
 	}
-	if was, now := old.llm, p.llm; now != nil && (differ(old.section.LLM, p.section.LLM) || differ(was.Prices, now.Prices)) {
-		s.hook.Reload(*now)
-	}
-	var errs []error
 	was, now := old.section, p.section
-	for i, running := range s.pools {
-		if differ(was.Pools[i], now.Pools[i]) {
-			errs = append(errs, running.SetMembers(p.pools[i].Members...))
-		}
+	s.parts.Gate.SetArrivalOrder(p.ArrivalOrder)
+	live.Apply(s.running.Limiter(), *p.Limiter)
+	live.Apply(s.running.Concurrency(), *p.Concurrency)
+	if isNew || differ(was.Adaptive, now.Adaptive) || differ(was.Queue.MaxLength, now.Queue.MaxLength) {
+		live.Apply(s.running.Adaptive(), p.Adaptive)
+	}
+	errs := []error{s.applySending(old, p, isNew)}
+	if isNew {
+		return errs[0]
+	}
+	if p.llm != nil && (differ(was.LLM, now.LLM) || differ(old.llm.Prices, p.llm.Prices)) {
+		s.hook.Reload(*p.llm)
 	}
 	if differ(was.Rate, now.Rate) {
 		errs = append(errs, s.running.Limiter().SetRate(p.Limiter.Rate, p.Limiter.Burst))

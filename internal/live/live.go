@@ -4,6 +4,7 @@ package live
 
 import (
 	"net/http"
+	"slices"
 	"sync/atomic"
 
 	"github.com/steady/steady/internal/layer"
@@ -13,7 +14,10 @@ import (
 // Parts take the places of the layers in a stack that a reload replaces whole.
 type Parts struct {
 	marker
-	Slow, Total, Idem, Retry, Hedge, Attempt Slot
+	Slow, Total, Attempt Slot
+	// Sending has idempotency keys, retries, hedges and pools. They share a slot so that all of a call's attempts
+	// meet the same pools, or a write that may have run at one member could be repeated somewhere else.
+	Sending Slot
 	// Gate is set by steady.New.
 	Gate *layer.Gate
 }
@@ -39,19 +43,32 @@ func Find[T transport.Middleware](layers []transport.Middleware) (found T) {
 	return found
 }
 
-// Slot is a layer that can be exchanged for another. A call that has entered one stays in it. The zero
+// Slot is a run of layers that can be exchanged for another. A call that has entered one stays in it. The zero
 // value is empty, and passes calls on.
 type Slot struct {
-	current atomic.Pointer[transport.Middleware]
+	current atomic.Pointer[[]transport.Middleware]
 }
 
-// Set puts l in the slot. Nil empties it.
-func (s *Slot) Set(l transport.Middleware) {
-	if l == nil {
+// Set puts the layers that are not nil in the slot, the first outermost. One that was there before keeps its state.
+func (s *Slot) Set(layers ...transport.Middleware) {
+	layers = slices.DeleteFunc(slices.Clone(layers), func(l transport.Middleware) bool { return l == nil })
+	if len(layers) == 0 {
 		s.current.Store(nil)
 		return
 	}
-	s.current.Store(&l)
+	s.current.Store(&layers)
+}
+
+// Snapshot implements transport.Snapshotter.
+func (s *Slot) Snapshot() (states []transport.State) {
+	if layers := s.current.Load(); layers != nil {
+		for _, l := range *layers {
+			if source, ok := l.(transport.Snapshotter); ok {
+				states = append(states, source.Snapshot()...)
+			}
+		}
+	}
+	return states
 }
 
 // Wrap implements transport.Middleware.
@@ -65,20 +82,23 @@ type slotTransport struct {
 	wrapped atomic.Pointer[wrapping]
 }
 
-// wrapping is a layer, and its RoundTripper over the transport beneath the slot.
+// wrapping is a slot's layers, and their RoundTripper over the transport beneath it.
 type wrapping struct {
-	layer *transport.Middleware
+	layers *[]transport.Middleware
 	http.RoundTripper
 }
 
 func (t *slotTransport) RoundTrip(req *http.Request) (*http.Response, error) {
-	l := t.slot.current.Load()
-	if l == nil {
+	layers := t.slot.current.Load()
+	if layers == nil {
 		return t.Next.RoundTrip(req)
 	}
 	w := t.wrapped.Load()
-	if w == nil || w.layer != l { // two calls may both wrap it, which does no harm
-		w = &wrapping{l, layer.Over((*l).Wrap(t.Next)).Next}
+	if w == nil || w.layers != layers { // two calls may both wrap them, which does no harm
+		w = &wrapping{layers, t.Next}
+		for _, l := range slices.Backward(*layers) {
+			w.RoundTripper = layer.Over(l.Wrap(w.RoundTripper)).Next
+		}
 		t.wrapped.Store(w)
 	}
 	return w.RoundTrip(req)
