@@ -128,9 +128,9 @@ type llmSection struct {
 }
 
 type quotaSection struct {
-	Tokens *rate `key:"tokens" is:"short" doc:"Input and output together, such as 30k/min."`
-	Input  *rate `key:"input" doc:"Input alone."`
-	Output *rate `key:"output" doc:"Output alone."`
+	Tokens *quota `key:"tokens" is:"short" doc:"Input and output together, such as 30k/min."`
+	Input  *quota `key:"input" doc:"Input alone."`
+	Output *quota `key:"output" doc:"Output alone."`
 }
 
 type priceSection struct {

@@ -66,11 +66,11 @@ func (p *plan) setModels(ps *problems, at path, cfg llm.Config) {
 }
 
 // perMinute is zero for no limit, and only then.
-func (r *rate) perMinute() int {
-	if r == nil || *r == limiter.Unlimited {
+func (q *quota) perMinute() int {
+	if q == nil || *q == limiter.Unlimited {
 		return 0
 	}
-	return int(min(max(1, math.Round(float64(*r)*time.Minute.Seconds())), math.MaxInt32))
+	return int(min(max(1, math.Round(float64(*q)*time.Minute.Seconds())), math.MaxInt32))
 }
 
 func (s *priceSection) price() llm.Price {

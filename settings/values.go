@@ -38,10 +38,11 @@ func newForm(pattern, rule string) *form {
 
 const (
 	// A comma only ever parts thousands, so that 1,5 is refused and not read as 15.
-	numberPattern   = `(?:(?:[1-9]\d{0,2}(?:[,_]\d{3}){1,5}|\d{1,18})(?:\.\d{1,18})?|\.\d{1,18})(?:[eE][-+]?\d{1,2})?`
-	unitPattern     = `(?:ms|seconds?|secs?|s|minutes?|mins?|m|hours?|hrs?|h|days?|d)`
-	durationPattern = `(?:` + numberPattern + ` ?` + unitPattern + ` ?){1,4}`
-	moneyPattern    = `(?:\$ ?)?` + numberPattern + `|` + numberPattern + ` ?USD`
+	numberPattern    = `(?:(?:[1-9]\d{0,2}(?:[,_]\d{3}){1,5}|\d{1,18})(?:\.\d{1,18})?|\.\d{1,18})(?:[eE][-+]?\d{1,2})?`
+	shortUnitPattern = `ms|seconds?|secs?|s|minutes?|mins?|m`
+	unitPattern      = `(?:` + shortUnitPattern + `|hours?|hrs?|h|days?|d)`
+	durationPattern  = `(?:` + numberPattern + ` ?` + unitPattern + ` ?){1,4}`
+	moneyPattern     = `(?:\$ ?)?` + numberPattern + `|` + numberPattern + ` ?USD`
 )
 
 var (
@@ -57,6 +58,8 @@ var (
 	waitForm     = newForm(durationPattern+`|0|forever`, "must be a time with its unit, such as 0s, 2s or 1m30s, or forever")
 	rateForm     = newForm(numberPattern+`[kKM]? ?(?:/|per ) ?(?:`+numberPattern+` ?)?`+unitPattern+`|unlimited`,
 		"must be a number above 0 for a span of time, such as 10/s, 600/min or 30k/min, or unlimited")
+	quotaForm = newForm(numberPattern+`[kKM]? ?(?:/|per ) ?(?:`+numberPattern+` ?)?(?:`+shortUnitPattern+`)|unlimited`,
+		"must be tokens for a minute or less, such as 30k/min, or unlimited; to limit a day or a month, use llm.budgets")
 	moneyForm    = newForm(moneyPattern, "must be dollars, such as $5, 0.25 or $1,000")
 	priceForm    = newForm(moneyPattern, "must be the dollars for a million tokens, such as $3 or 0.15")
 	groupingForm = newForm(`host|tenant|credential`, "must be host, tenant or credential")
@@ -253,7 +256,7 @@ func (r *rate) parse(s string) error {
 		*r = limiter.Unlimited
 		return nil
 	}
-	units, span := firstNumber(s), s[len(number.FindString(s)):]
+	units, span := firstNumber(s), spanOf(s)
 	switch span[0] {
 	case 'k', 'K':
 		units *= 1e3
@@ -263,6 +266,20 @@ func (r *rate) parse(s string) error {
 	seconds := nanoseconds(span) / float64(time.Second)
 	*r = rate(units / seconds)
 	return rateForm.require(units > 0 && seconds > 0)
+}
+
+// spanOf returns what follows the number of a rate.
+func spanOf(s string) string { return s[len(number.FindString(s)):] }
+
+// quota is a rate of tokens. Only a minute's worth can be used at once, so a longer span is refused: 2M/day would
+// turn away every prompt of over 1,389 tokens.
+type quota rate
+
+func (*quota) form() *form { return quotaForm }
+
+func (q *quota) parse(s string) error {
+	err := (*rate)(q).parse(s)
+	return quotaForm.require(err == nil && (*q == limiter.Unlimited || nanoseconds(spanOf(s)) <= float64(time.Minute)))
 }
 
 type money llm.Money
