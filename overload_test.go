@@ -202,3 +202,14 @@ func TestAnOpenBreakerStopsCallsThatWaitBeyondAForeignLayer(t *testing.T) {
 		t.Errorf("%d requests reached a dead server, and %d with no layer between; want 20", sent[true], sent[false])
 	}
 }
+
+// No answer ends for 27 s, so nothing yet says that a call which waits for 3 s is lost.
+func TestCallsOfUnknownLengthDoNotSpendTheirTimeWaiting(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := (&loadsim.Server{Work: 10 * ms, Stream: 27 * sec}).Start()
+		stack := steady.New(steady.Config{Base: server, Limiter: &limiter.Config{Rate: 10}})
+		if got := loadsim.Offer(stack, loadsim.Load{Rate: 20, Length: 30 * sec, Deadline: 30 * sec})[0]; got.Good < 280 {
+			t.Errorf("%d of a possible 330 calls finished", got.Good)
+		}
+	})
+}

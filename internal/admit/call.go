@@ -192,10 +192,14 @@ func (c *Call) reserve(budget time.Duration) time.Duration {
 	if len(c.point.durations) == 0 {
 		return 0
 	}
+	return c.point.durations.reserve(c.durationKey(), budget)
+}
+
+func (c *Call) durationKey() durationKey {
 	if c.key == (durationKey{}) {
 		c.key = durationKeyOf(c.Req)
 	}
-	return c.point.durations.reserve(c.key, budget)
+	return c.key
 }
 
 func (c *Call) send() {

@@ -65,6 +65,9 @@ func (d durations) reserve(key durationKey, budget time.Duration) time.Duration 
 	return reserve
 }
 
+// knows reports whether a call of the key's family has been timed to its end.
+func (d durations) knows(key durationKey) bool { return d[key.family] != nil }
+
 // samples are the latest durations of one endpoint.
 type samples struct {
 	ring   [keptSamples]time.Duration

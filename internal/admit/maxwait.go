@@ -57,6 +57,11 @@ func (w *waiter) untilTooLate(now time.Time) time.Duration {
 	return w.deadline.Sub(now) - max(w.call.reserve(w.deadline.Sub(w.arrived)), minReserve)
 }
 
+// mayBeTooLate reports whether the attempt has used much of its time, and nothing says how much it needs.
+func (w *waiter) mayBeTooLate(now time.Time) bool {
+	return !w.deadline.IsZero() && now.Sub(w.arrived) > w.deadline.Sub(w.arrived)/10 && !w.call.point.durations.knows(w.call.durationKey())
+}
+
 func (w *waiter) maxWaitOf(l *Layer) time.Duration {
 	return max(0, cmp.Or(l.MaxWait, w.call.point.Gate.MaxWait(), layer.DefaultMaxWait))
 }

@@ -34,12 +34,13 @@ type order struct {
 
 // level is the waiters of one priority.
 type level struct {
-	priority int
-	flows    map[string]*flow
-	fair     fairQueue[*flow]
-	costs    []float64
-	weight   float64 // of all its flows
-	longest  *flow   // of those that were lately added to or served
+	priority  int
+	byArrival bool
+	flows     map[string]*flow
+	fair      fairQueue[*flow]
+	costs     []float64
+	weight    float64 // of all its flows
+	longest   *flow   // of those that were lately added to or served
 }
 
 func (o *order) first() *entry { return o.levels[0].fair.first().head }
@@ -51,7 +52,7 @@ func (o *order) find(priority int) (int, bool) {
 func (o *order) add(e *entry) {
 	i, found := o.find(e.priority)
 	if !found {
-		o.levels = slices.Insert(o.levels, i, &level{priority: e.priority, flows: map[string]*flow{}, costs: make([]float64, len(e.costs))})
+		o.levels = slices.Insert(o.levels, i, &level{priority: e.priority, byArrival: o.byArrival, flows: map[string]*flow{}, costs: make([]float64, len(e.costs))})
 	}
 	l, tenant := o.levels[i], e.tenant
 	if o.byArrival {
@@ -114,6 +115,10 @@ func (o *order) remove(e *entry, why exit, now time.Time) {
 // calls would take every unit that a large one was waiting for.
 func (l *level) choose(f *flow, now time.Time) {
 	f.head = f.pick(now)
+	// Until a like call has ended, only a fresh one is known to have lost nothing by its wait.
+	if w := f.head.waiter; w != nil && !l.byArrival && !w.retry && w.mayBeTooLate(now) && f.firsts.newest.isFresh(now) {
+		f.head = f.firsts.newest
+	}
 	l.fair.update(f, 0, f.head.work/f.weight, f.head.arrival)
 }
 
