@@ -276,3 +276,28 @@ func TestLateTimeoutsDoNotOutweighTheAnswersBeforeThem(t *testing.T) {
 		}
 	})
 }
+
+// Tenant a's circuit opens before the other's ever longer runs show that the whole host fails most requests.
+func TestACircuitClosesOnceItsRunProvesToBeUsual(t *testing.T) {
+	run(t, breaker.Config{}, func(r rig) {
+		call := func(tenant string, times int, step kit.Step) (last kit.Result) {
+			r.server.Then(step)
+			for range times {
+				last = kit.Get(transport.WithMaxWait(transport.WithTenant(r.Context(), tenant), 0), r.rt, url)
+			}
+			return last
+		}
+		for range 25 {
+			call("a", 1, down)
+			call("b", 1, ok)
+		}
+		for _, length := range []int{15, 30} {
+			if err := call("a", 1, ok).Err; !errors.Is(err, breaker.ErrOpen) {
+				r.Fatalf("before a run of %d: error %v, want ErrOpen", length, err)
+			}
+			call("b", length, down)
+			call("b", 1, ok).Want(r.T, 200, "ok")
+		}
+		call("a", 1, ok).Want(r.T, 200, "ok")
+	})
+}

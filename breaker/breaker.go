@@ -43,8 +43,8 @@ type Breaker struct {
 	layer    admit.Layer
 	passing  admit.Queue // of the attempts that are watched and not stopped; none ever waits in it
 	troubled map[*host]struct{}
-	groups   int     // of all hosts
-	recent   *recent // nil until a host is troubled
+	groups   int // of all hosts
+	recent   recent
 	swept    time.Time
 	forced   map[string]string // states, by key
 }

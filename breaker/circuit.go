@@ -26,6 +26,8 @@ type circuit struct {
 	*policy
 	group *group
 	state string
+	// openedAfter is the number of the last attempt from before it opened.
+	openedAfter int64
 
 	holdUntil    time.Time // calls wait until then for the outage to end
 	holdingSince time.Time // when the queue last began to fill

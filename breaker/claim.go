@@ -77,7 +77,7 @@ func (c *claim) findCircuit() {
 	h.breaker.sweep(now)
 	if !c.described {
 		c.describe()
-		c.recurs = !c.repeat && h.breaker.recurs(&c.traits)
+		c.recurs = !c.repeat && h.breaker.recent.add(identityOf(&c.traits))
 	}
 	c.untried = c.recurs && !h.hasFailed(&c.traits)
 	var timeLeft time.Duration

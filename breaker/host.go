@@ -71,7 +71,7 @@ func (h *host) open(now time.Time, g *group) {
 	p := h.breaker.policy.Load()
 	g.circuit = &circuit{
 		Queue:  admit.Queue{Layer: &h.breaker.layer, Key: h.key.String() + g.suffix()},
-		policy: p, group: g, holdUntil: now.Add(max(0, p.HoldFor)),
+		policy: p, group: g, openedAfter: h.numbered, holdUntil: now.Add(max(0, p.HoldFor)),
 	}
 	g.circuit.rest(now)
 	h.note(g.circuit)

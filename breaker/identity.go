@@ -11,24 +11,21 @@ func identityOf(traits *endpoint.Traits) (identity endpoint.Trait) {
 	return identity
 }
 
+// recentCalls is the least number of identities that recent remembers. It keeps at most twice as many.
+const recentCalls = 2048
+
 // recent is the identities of the latest calls to troubled hosts. It tells a call that keeps coming from one
-// whose id is new each time. A collision only makes it forget.
-type recent [4096]endpoint.Trait
+// whose id is new each time.
+type recent struct{ newer, older map[endpoint.Trait]bool }
 
 // add reports whether the identity was already there.
 func (r *recent) add(identity endpoint.Trait) bool {
-	slot := &r[identity.Bin(uint64(len(r)))]
-	seen := *slot == identity
-	*slot = identity
-	return seen
-}
-
-// recurs notes a call, and reports whether the same one came lately.
-func (b *Breaker) recurs(traits *endpoint.Traits) bool {
-	if b.recent == nil {
-		b.recent = new(recent)
+	seen := r.newer[identity] || r.older[identity]
+	if r.newer == nil || len(r.newer) >= recentCalls {
+		r.newer, r.older = map[endpoint.Trait]bool{}, r.newer
 	}
-	return b.recent.add(identityOf(traits))
+	r.newer[identity] = true
+	return seen
 }
 
 // hasFailed reports whether the latest attempt with just these traits is known to have failed.

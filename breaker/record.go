@@ -91,10 +91,23 @@ func (h *host) recordByFixedRule(now time.Time, o *observation) {
 }
 
 func (h *host) recordSuccess(now time.Time, o *observation) {
+	if run := &h.whole.streak; run.attempts >= leastAttempts && o.number >= run.first {
+		h.closeOutrun(now, run)
+	}
 	for g := range h.groupsOf(&o.traits) {
 		// Where the user has set how a circuit closes, only a call that it does not stop can close it early.
 		if c := g.circuit; c == nil || c.lenient || c.narrow && !g.coverage.covers(&o.traits) {
 			h.succeed(now, g, o.number)
+		}
+	}
+}
+
+// closeOutrun hears that a run of the calls that were let pass has ended in a success. An earlier run that was no
+// longer may have been chance too. Its circuit opens again if the run goes on for longer than is now usual.
+func (h *host) closeOutrun(now time.Time, run *streak) {
+	for _, g := range h.groups {
+		if c := g.circuit; c != nil && c.eager && c.lenient && c.openedAfter < run.first && g.attempts <= run.attempts {
+			h.close(now, g)
 		}
 	}
 }
