@@ -135,6 +135,17 @@ func (y tally) refusedShare() float64 { return float64(y.refused) / float64(y.re
 // fairness is a large prompt's chance of an answer, over another's.
 func (y tally) fairness() float64 { return y.served[1] / y.calls[1] / (y.served[0] / y.calls[0]) }
 
+// leastSample is how many large prompts their chance is measured over. A small quota answers only about 14 in a
+// run, and then even a choice that is blind to size gives a fairness of 1 ± 0.25.
+const leastSample = 200
+
+func (y *tally) addCalls(other tally) {
+	for class := range y.calls {
+		y.calls[class] += other.calls[class]
+		y.served[class] += other.served[class]
+	}
+}
+
 // simulate plays one seed. The real count of a prompt is from 10% under its estimate to 25% over.
 func (sc scenario) simulate(t *testing.T, seed uint64) (y tally) {
 	synctest.Test(t, func(*testing.T) {
@@ -208,9 +219,13 @@ func TestFigureTokenQuota(t *testing.T) {
 	for i, sc := range scenarios {
 		used, refused, fairness, least := math.Inf(1), 0.0, math.Inf(1), math.Inf(1)
 		for seed := range seeds {
-			y := sc.simulate(t, 100*uint64(i)+seed)
-			used, refused = min(used, y.quota), max(refused, y.refusedShare())
-			fairness, least = min(fairness, y.fairness()), min(least, y.leastReplica)
+			var sample tally
+			for run := uint64(0); sample.calls[1] < leastSample; run++ {
+				y := sc.simulate(t, 10_000*run+100*uint64(i)+seed)
+				used, refused, least = min(used, y.quota), max(refused, y.refusedShare()), min(least, y.leastReplica)
+				sample.addCalls(y)
+			}
+			fairness = min(fairness, sample.fairness())
 		}
 		if used < 0.9 || refused > 0.02 || fairness < 0.5 || least < 0.6 {
 			t.Errorf("%s: used %.3f, refused %.3f, large prompts' chance %.2f, poorest replica %.2f", sc.name, used, refused, fairness, least)
