@@ -1,13 +1,18 @@
 package settings
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/steady/steady/pool"
 )
 
-// checkFixed reports each field that differs between two plans of one stack, and may not.
-func checkFixed(ps *problems, at path, was, now *plan) {
+// maxReordered bounds the waiting calls that a reload puts in a new order. The time that takes grows with the
+// square of their number, and nothing is sent meanwhile.
+const maxReordered = 5000
+
+// checkFixed reports each field that differs between two plans of the running stack, and may not.
+func (s *stack) checkFixed(ps *problems, at path, was, now *plan) {
 	refuseIf := func(changed bool, field path, while string) {
 		if changed {
 			ps.add(field, "cannot change while "+while+": restart, or rename the stack to start it afresh")
@@ -27,4 +32,15 @@ func checkFixed(ps *problems, at path, was, now *plan) {
 	// What has been spent is counted by the days of the old zone.
 	refuseIf(keepsModels && differ(was.section.LLM.Budgets.TimeZone, now.section.LLM.Budgets.TimeZone),
 		at.key("llm").key("budgets").key("time_zone"), "the stack runs")
+
+	if was.ArrivalOrder != now.ArrivalOrder && s.waiting() > maxReordered {
+		ps.add(at.key("queue").key("arrival_order"), fmt.Sprintf("cannot change while over %d calls are waiting: reload when there are fewer", maxReordered))
+	}
+}
+
+func (s *stack) waiting() (calls int) {
+	for _, state := range s.running.Snapshot() {
+		calls += state.Queued
+	}
+	return calls
 }

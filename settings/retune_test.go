@@ -286,6 +286,24 @@ func TestANewOrderAppliesToWaitingCalls(t *testing.T) {
 	}
 }
 
+func TestAVeryLongQueueIsNotReordered(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := start(t, always(ok), defaultStack("rate: {limit: 100/s, burst: 1}"))
+		var calls sync.WaitGroup
+		defer calls.Wait()
+		for range 5100 {
+			calls.Go(func() { a.get().Want(t, 200, "ok") })
+		}
+		synctest.Wait()
+		reordered := defaultStack("rate: unlimited", "queue: {arrival_order: on}")
+		if err := a.tryReload(reordered); err == nil || !strings.Contains(err.Error(), "queue.arrival_order cannot change while over 5000") {
+			t.Errorf("got %v", err)
+		}
+		time.Sleep(45 * time.Second)
+		a.reload(reordered)
+	})
+}
+
 func poolOf(host string, keys ...string) string {
 	var members []string
 	for _, key := range keys {

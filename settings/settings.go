@@ -98,7 +98,7 @@ func Load(file string, cfg Config) (*Transport, error) {
 //
 // A few fields cannot change while a stack runs, and a file that changes one is refused with its name: whether
 // there is an llm section, llm.budgets.time_zone, adaptive.enabled in a stack with an llm section, and
-// queue.max_length in one with an llm section or a pool.
+// queue.max_length in one with an llm section or a pool. So is queue.arrival_order while over 5,000 calls wait.
 func (t *Transport) Reload() error {
 	t.reloading.Lock()
 	defer t.reloading.Unlock()
@@ -140,7 +140,7 @@ func (t *Transport) prepare(ps *problems, sections map[name]stackSection) (map[n
 		before := len(ps.found)
 		stacks[n], plans[n] = s, newPlan(ps, at, section, s.given)
 		if old := s.plan.Load(); old != nil {
-			checkFixed(ps, at, old, plans[n])
+			s.checkFixed(ps, at, old, plans[n])
 		}
 		if section.isForModels() && len(ps.found) == before { // or its Validate would name the same fields again
 			plans[n].setModels(ps, at.key("llm"), s.givenLLM)
