@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -241,34 +242,66 @@ func TestCallsThatHangUnderACapLoseTheirPlaces(t *testing.T) {
 	})
 }
 
+// inLetters is a different word for each n, which nothing can tell from a name in a path.
+func inLetters(n int64) string {
+	return strings.Map(func(digit rune) rune { return digit - '0' + 'a' }, fmt.Sprint(n))
+}
+
+// renamed sends each request to rt for a target of its own, with a new word in place of any *.
+func renamed(rt http.RoundTripper, target string, words int64) http.RoundTripper {
+	var calls atomic.Int64
+	return transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
+		req = req.Clone(req.Context())
+		req.URL.Path, req.URL.RawQuery, _ = strings.Cut(strings.ReplaceAll(target, "*", inLetters(calls.Add(1)%words)), "?")
+		return rt.RoundTrip(req)
+	})
+}
+
 // For a minute there is news for every poll, ever later, and then there is none.
 func TestOtherCallsDoNotPayForLongPollsThatTimeOut(t *testing.T) {
-	for name, end := range map[string]func(*http.Request) (*http.Response, error){
-		"in their deadline": kit.After(time.Hour, kit.Answer(200, "")),
-		"in a 504":          kit.After(19*sec, kit.Answer(504, "")),
-	} {
-		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				began := time.Now()
-				stack := steady.New(steady.Config{Base: transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
-					switch now := time.Since(began); {
-					case req.URL.Path != "/events":
-						return kit.After(50*ms, kit.Answer(200, ""))(req)
-					case now < time.Minute:
-						return kit.After(now/4, kit.Answer(200, ""))(req)
+	ends := map[string]kit.Step{"deadline": kit.After(time.Hour, kit.Answer(200, "")), "504": kit.After(19*sec, kit.Answer(504, ""))}
+	for _, c := range []struct{ poll, other string }{{"/watch", "/items"}, {"/queues/*/watch", "/items/*"}, {"/pods?watch=1&from=*", "/pods?page=*"}} {
+		for name, end := range ends {
+			t.Run(c.poll+" "+name, func(t *testing.T) {
+				synctest.Test(t, func(t *testing.T) {
+					began := time.Now()
+					stack := steady.New(steady.Config{Base: transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
+						switch now := time.Since(began); {
+						case !strings.Contains(req.URL.String(), "watch"):
+							return kit.After(50*ms, kit.Answer(200, ""))(req)
+						case now < time.Minute:
+							return kit.After(now/4, kit.Answer(200, ""))(req)
+						}
+						return end(req)
+					})})
+					var polls sync.WaitGroup
+					polls.Go(func() {
+						loadsim.Offer(renamed(stack, c.poll, math.MaxInt64), loadsim.Load{Rate: 3, Length: 200 * sec, Deadline: 20 * sec})
+					})
+					time.Sleep(90 * sec)
+					got := loadsim.Offer(renamed(stack, c.other, math.MaxInt64), loadsim.Load{Rate: 0.5, Length: 100 * sec, Deadline: sec})[0]
+					if got.Share() < 1 || got.Quantile(1) > 50*ms {
+						t.Errorf("%d of %d other calls succeeded, within %v", got.Good, got.Calls, got.Quantile(1))
 					}
-					return end(req)
-				})})
-				var polls sync.WaitGroup
-				polls.Go(func() {
-					loadsim.Offer(stack, loadsim.Load{Path: "/events", Rate: 3, Length: 300 * sec, Deadline: 20 * sec})
+					polls.Wait()
 				})
-				time.Sleep(90 * sec)
-				if got := loadsim.Offer(stack, loadsim.Load{Path: "/items", Rate: 0.5, Length: 200 * sec, Deadline: sec})[0]; got.Share() < 1 || got.Quantile(1) > 50*ms {
-					t.Errorf("%d of %d other calls succeeded, within %v", got.Good, got.Calls, got.Quantile(1))
-				}
-				polls.Wait()
 			})
-		})
+		}
+	}
+}
+
+func TestAHostIsCappedHoweverItsCallsAreSpreadOverEndpoints(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
+	for _, target := range []string{"/*", "/repos/*"} {
+		for _, words := range []int64{40, math.MaxInt64} {
+			synctest.Test(t, func(t *testing.T) {
+				stack := steady.New(steady.Config{Base: (&loadsim.Server{Work: 400 * ms, Workers: workers(10)}).Start()})
+				if got := loadsim.Offer(renamed(stack, target, words), loadsim.Load{Rate: 50, Length: 200 * sec, Deadline: 5 * sec})[0]; got.Good < 4500 {
+					t.Errorf("%s with %d words: %d of 5000 possible calls succeeded", target, words, got.Good)
+				}
+			})
+		}
 	}
 }

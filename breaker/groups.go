@@ -85,8 +85,8 @@ func (h *host) allGroups(yield func(*group) bool) {
 
 // addGroups gives each trait of a failed call a group, and its identity too, as far as there is room.
 func (h *host) addGroups(traits *endpoint.Traits) {
-	for _, trait := range traits {
-		h.addGroup(trait, trait.Kind())
+	for kind := range endpoint.Kinds {
+		h.addGroup(traits[kind], kind)
 	}
 	h.addGroup(identityOf(traits), endpoint.Target)
 }

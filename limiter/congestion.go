@@ -3,6 +3,7 @@ package limiter
 import (
 	"cmp"
 	"net/http"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -22,6 +23,8 @@ const (
 	alertFor = 5 * time.Minute
 	// maxCappedHosts and maxCappedEndpoints bound the hosts that are timed, and the endpoints of each.
 	maxCappedHosts, maxCappedEndpoints = 1024, 64
+	// maxDelayed is how many families must be delayed for the whole host to be.
+	maxDelayed = 8
 )
 
 // caps is the part of an Adaptive that caps the calls in flight to a server that only slows down. Each host
@@ -40,12 +43,14 @@ type caps struct {
 type cappedHost struct {
 	whole     cappedGroup
 	endpoints map[uint64]*cappedGroup
-	named     int // endpoints that have had a cap; a key has that number in it, and never a path
+	delayed   []uint64 // the families of the calls that have been delayed since the last quick answer with no cap
+	named     int      // endpoints that have had a cap; a key has that number in it, and never a path
 }
 
 type cappedGroup struct {
 	congestion.Controller
 	queue     admit.Queue
+	family    uint64
 	announced int // the cap, as the last event gave it
 	// usual is the moving average of its answers that met no queue at the host.
 	usual time.Duration
@@ -102,19 +107,21 @@ func (h *cappedHost) exempts(g *cappedGroup) bool {
 
 // spares reports whether the host's cap lets the calls of endpoint g by, since they have shown no sign of the
 // queue. The first that is slow ends that. Until then they also test the cap, as quick answers count against it.
-// A new endpoint is spared only while few are delayed, because where ids are words every call is a new one.
+// Where ids are words every call is a new endpoint, so a new one goes by its family.
 func (h *cappedHost) spares(g *cappedGroup) bool {
-	const few = 8
-	if g.delayed || g.usual > 0 {
-		return !g.delayed
-	}
-	delayed := 0
-	for _, other := range h.endpoints {
-		if other.delayed {
-			delayed++
+	return !g.delayed && (g.usual > 0 || len(h.delayed) < maxDelayed && !slices.Contains(h.delayed, g.family))
+}
+
+// notePace records whether a call of endpoint g was slow or timed out. Under a cap, a quick one proves nothing.
+func (h *cappedHost) notePace(g *cappedGroup, slow bool) {
+	switch {
+	case slow:
+		if g.delayed = true; len(h.delayed) < maxDelayed && !slices.Contains(h.delayed, g.family) {
+			h.delayed = append(h.delayed, g.family)
 		}
+	case h.whole.Cap() == 0:
+		g.delayed, h.delayed = false, h.delayed[:0]
 	}
-	return delayed < few
 }
 
 func (g *cappedGroup) addUsual(took time.Duration) {
@@ -134,7 +141,7 @@ func (h *cappedHost) isSlowAlone(g *cappedGroup, t time.Time) bool {
 }
 
 // endpoint returns the group of a route, for which it drops one with no cap if it must.
-func (h *cappedHost) endpoint(route uint64) *cappedGroup {
+func (h *cappedHost) endpoint(route, family uint64) *cappedGroup {
 	if g := h.endpoints[route]; g != nil {
 		return g
 	}
@@ -146,7 +153,7 @@ func (h *cappedHost) endpoint(route uint64) *cappedGroup {
 	if h.endpoints == nil {
 		h.endpoints = map[uint64]*cappedGroup{}
 	}
-	g := &cappedGroup{queue: admit.Queue{Layer: h.whole.queue.Layer}}
+	g := &cappedGroup{family: family, queue: admit.Queue{Layer: h.whole.queue.Layer}}
 	if len(h.endpoints) < maxCappedEndpoints {
 		h.endpoints[route] = g
 	}

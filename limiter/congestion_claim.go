@@ -49,8 +49,8 @@ func (t *timedCall) Needs(dst []admit.Need) ([]admit.Need, error) {
 		if t.host = t.caps.hosts.Acquire(keyed.Key{Name: transport.ByHost(req), Scope: transport.Scope(req.Context())}); t.host == nil {
 			return dst, nil
 		}
-		h := &t.host.Value
-		t.places[0].group, t.places[1].group = &h.whole, h.endpoint(endpoint.Of(req.Method, req.URL.Path).Route)
+		h, id, names := &t.host.Value, endpoint.Of(req.Method, req.URL.Path), t.call.QueryNames()
+		t.places[0].group, t.places[1].group = &h.whole, h.endpoint(id.Route+names, id.Family+names)
 	}
 	places := t.placesInForce()
 	if h := &t.host.Value; h.whole.Cap() > 0 && h.spares(t.places[1].group) {
@@ -128,9 +128,7 @@ func (t *timedCall) record(timedOut bool) (events []transport.Event) {
 		own.addUsual(now.Sub(sent))
 		h.whole.addUsual(now.Sub(sent))
 	}
-	if slow := timedOut || h.whole.IsSlow(now.Sub(sent)); slow || h.whole.Cap() == 0 {
-		own.delayed = slow
-	}
+	h.notePace(own, timedOut || h.whole.IsSlow(now.Sub(sent)))
 	if alert := now.Before(c.alertUntil); alert != c.alert.Load() {
 		c.alert.Store(alert)
 	}
