@@ -52,6 +52,7 @@ type Estimator struct {
 	crowd    crowd
 	stale    staleness
 	turnover turnover
+	failures failures
 }
 
 // Known reports whether a count is being followed.
@@ -67,6 +68,7 @@ func (e *Estimator) level(now seconds) float64 {
 	if now >= e.reset.due() {
 		e.granted = e.log.total + e.reset.grant(now, e.refill.rate() == 0 && e.crowd.others(now) < e.top/4, e.top, e.unit)
 		if e.refill.rate() == 0 {
+			e.refill.restart(0, 0) // a slope across a reset shows no refill
 			e.setPace(now)
 		}
 	}
@@ -115,10 +117,10 @@ func (e *Estimator) wait(now seconds, need float64) seconds {
 // spacing is the wait of a call for which there is room. It applies only after calls have found too little, and
 // only to a count that is not known to be a bucket or to come back whole.
 func (e *Estimator) spacing(now seconds, level, need float64) seconds {
-	if e.refill.known() > 0 || e.reset.fresh || e.reset.whole || level >= e.top || now > e.shortAt+2*e.reset.horizon+longestSpacing {
+	if e.refill.known() > 0 || e.failures.spareTurn || e.reset.fresh || e.reset.whole || level >= e.top || now > e.shortAt+2*e.reset.horizon+longestSpacing {
 		return 0
 	}
-	period := e.reset.period()
+	period := e.reset.statedPeriod()
 	even := trusted * (1 - math.Pow(e.remaining/e.top, 4)) * e.unit * period / e.top
 	gap := min(max(even, period*math.Pow(8, -(level-need)/e.unit-0.5)), longestSpacing)
 	wait := min(e.log.last+gap-now, e.unit/4/e.refill.rate())
@@ -141,8 +143,10 @@ func (e *Estimator) Spend(at time.Time, cost float64, queued bool) Mark {
 		if e.crowd.contested(now, e.level(now)-cost, e.unit) {
 			e.crowd.lastAt, e.crowd.lastCost = now, cost
 		}
+		m.leads = e.reset.fresh
 		e.reset.spend(now, e.log.total, queued)
 	}
+	e.failures.spareTurn = false
 	e.unit += (max(cost, 1) - e.unit) / 16
 	m.batch, m.spilled = e.log.add(now, cost), e.spilled
 	m.back = e.turnover.spend(now, e.log.total)
@@ -201,19 +205,24 @@ func (e *Estimator) Observe(at time.Time, m Mark, stated *quota.Reading, outcome
 		e.refill.infer(now, e.top-r.Remaining, r.Reset.Seconds(), r.Grain.Seconds(), now-m.at)
 	}
 	supply := min(max(e.sure, least), most)
+	ownFault := e.newest.batch != nil && e.failures.observe(now, e.newest.at, e.reset.horizon, most < e.sure-e.unit/2 || outcome == Refused)
+	if ownFault {
+		e.sure = supply // its fall shows no other client
+	}
 	if unmarked {
 		supply = min(least, e.floor+e.refill.rate()*(now-e.newest.at))
 		least, most = supply, supply
 		e.refill.restart(now, supply)
 	} else {
 		e.crowd.observe(now, e.shortfall(m, least, most), e.top, e.reset.horizon)
-		e.refill.observe(m.at, supply, e.top-r.Remaining <= most-least+e.unit, e.top, e.unit, e.reset.horizon)
+		e.refill.observe(m.at, supply, most, e.top-r.Remaining <= most-least+e.unit, e.top, e.unit, e.reset.horizon)
 	}
 	early := e.reset.observe(now, m, r, supply-e.sure >= e.unit/2 && outcome != Refused, e.top, e.refill.known())
 	if outcome == Refused {
-		e.reset.refuse(now, m.at, r, pause.Seconds(), early)
+		taken := m.leads && e.reset.isSure()
+		e.reset.refuse(now, m, r, pause.Seconds(), early)
 		// A count that almost had room shows a cost that was guessed too low, and no other client.
-		if m.counted && r.Remaining < trusted*m.cost || e.crowd.contested(now, 0, e.unit) {
+		if (m.counted || taken) && !ownFault && r.Remaining < trusted*m.cost || e.crowd.contested(now, 0, e.unit) {
 			e.crowd.refuse(now, m.at, e.top, e.unit)
 		}
 		e.refill.disprove(now)
@@ -231,16 +240,17 @@ func (e *Estimator) Observe(at time.Time, m Mark, stated *quota.Reading, outcome
 	}
 	e.sure, e.remaining = supply, r.Remaining
 	e.turnover.expect(r, e.reset.statedPeriod())
+	e.crowd.judgeReadings(now, e.top, e.unit, e.reset.statedPeriod(), e.Refills())
 	e.setPace(now)
 }
 
 // setPace sets the crowd's pace from the newest reading, unless that is of a window which has since ended.
 func (e *Estimator) setPace(now seconds) {
 	if e.reset.fresh && e.refill.rate() == 0 {
-		e.crowd.setPace(e.top/2, e.unit, e.reset.period())
+		e.crowd.setPace(now, e.top/2, e.unit, e.reset.period())
 		return
 	}
-	e.crowd.setPace(e.remaining, e.unit, e.reset.left(now))
+	e.crowd.setPace(now, e.remaining, e.unit, e.reset.left(now))
 	if e.refill.known() > 0 && e.unit > 1 {
 		e.crowd.keepReserve((e.remaining + e.unit) / (e.top + e.unit))
 	}

@@ -58,7 +58,7 @@ type Quota struct {
 	counts       []*count
 }
 
-func (q *Quota) obeys(c *count) bool { return !q.RequestsOnly || !c.Weighted }
+func (q *Quota) obeys(c *count) bool { return (!q.RequestsOnly || !c.Weighted) && !c.crowd.outdated }
 
 // Marks ties an answer to its call's place in each count of a [Quota].
 type Marks struct{ each [quota.MaxReadings]Mark }
@@ -93,6 +93,13 @@ func (q *Quota) Refund(marks *Marks) {
 	}
 }
 
+// Failed records a call that failed with no word of any count.
+func (q *Quota) Failed(marks *Marks) {
+	for i, c := range q.counts {
+		c.Failed(marks.each[i])
+	}
+}
+
 // Spent reports whether r can be the reason for the refusal of a call that costs about cost. Costs vary, so a
 // count of tokens refuses before it is empty.
 func Spent(r *quota.Reading, cost float64) bool {
@@ -115,7 +122,7 @@ func (q *Quota) Observe(marks *Marks, a *Answer) (explained bool) {
 		c, m, outcome := q.counts[slot], marks.each[slot], a.Outcome
 		if outcome != Passed {
 			if outcome = Unknown; a.Outcome != Unknown && Spent(r, c.Cost(1)) {
-				outcome, explained = Refused, true
+				outcome, explained = Refused, explained || !c.crowd.outdated
 			}
 		}
 		c.Observe(a.At, m, r, outcome, a.Pause)

@@ -44,13 +44,14 @@ func (f *refill) infer(now seconds, used float64, left, grain, took seconds) {
 func (f *refill) restart(at seconds, supply float64) { f.since, f.supply = at, supply }
 
 // observe ends the slice once it is long enough for a few units to have come back. A quota that is full gains
-// nothing, so it tells nothing.
-func (f *refill) observe(at seconds, supply float64, full bool, top, unit float64, horizon seconds) {
+// nothing, so it tells nothing. The next slice then starts from the most that the supply can have been, or the order
+// in which a burst arrived would pass for a slope.
+func (f *refill) observe(at seconds, supply, most float64, full bool, top, unit float64, horizon seconds) {
 	const few = 4
 	gain, took := supply-f.supply, at-f.since
 	switch {
 	case full || f.since == 0:
-		f.restart(at, supply)
+		f.restart(at, most)
 	case took >= max(horizon/10, 4*jitter) && (gain >= few*unit || took*top >= few*unit*horizon):
 		slope := max(0, gain/took)
 		switch {

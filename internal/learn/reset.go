@@ -9,15 +9,20 @@ import (
 // reset says when a spent count is worth trying again. Servers round a reset either way, so it is due at the
 // earlier of two moments that cannot be too soon:
 //
-//	stated reset + its rounding
+//	stated reset + its rounding, by the reading of this window that puts it earliest
 //	the supply's last gain + the quota's period
 //
-// One call goes then. Only when a reset has been seen to make the quota whole is the next one spent whole.
+// Most servers that state a length of time round it up, and count it from the call's arrival. So nothing is added
+// to such a reset until it has proved too short.
+//
+// One call goes then. Only when a reset has been seen to make the quota whole is the next one spent whole. A sliding
+// window that is spent in bursts can pass for a fixed one, so a refusal at a reset puts the next few in doubt.
 type reset struct {
 	horizon  seconds // the longest reset seen, which stands for the period
 	atLeast  seconds // the period, as refusals have shown it
 	grain    seconds
 	instant  bool    // resets are stated as instants
+	short    bool    // a stated length of time has proved too short
 	stated   seconds // the newest reading's reset, as a moment
 	statedBy seconds // the same, at the latest
 	gainedAt seconds
@@ -25,12 +30,14 @@ type reset struct {
 
 	whole     bool    // the last reset gave everything back
 	grantedAt seconds // when the last one was taken to have come
-	guessed   bool    // that was within the rounding of a short period
-	proven    bool    // the one before it was whole, so the period is not too short
+	onTime    bool    // that was no sooner than stated
 	fresh     bool    // nothing has been sent since
 	prompt    bool    // a call was waiting for it, so that it is a fair test
 	checking  bool    // no reading has come since
 	sentThen  float64 // the total of all sends before it
+
+	doubts    int     // how many more resets are in doubt
+	doubtedIn seconds // the opening of the window whose refusal put them so
 }
 
 // firstHorizon stands for the period of a quota that states no reset, until a refusal has corrected it.
@@ -77,7 +84,7 @@ func (s *reset) left(now seconds) seconds {
 
 // grant returns the level to count on at a reset. A quota that refills all the time has been spent as it did.
 func (s *reset) grant(now seconds, stepwise bool, top, unit float64) float64 {
-	s.guessed, s.proven = now < s.statedBy && !s.exact(), s.whole
+	s.onTime, s.doubts = now >= s.statedBy, max(0, s.doubts-1)
 	s.fresh, s.checking, s.statedBy, s.whole = true, true, never, s.whole && stepwise
 	if !s.whole {
 		return unit
@@ -90,11 +97,19 @@ func (s *reset) grant(now seconds, stepwise bool, top, unit float64) float64 {
 // arrives, so a delay on the way makes the next one late. That should cost one refusal, and not the whole grant.
 // A window that is no longer than its rounding may be about to end, so it cannot wait.
 func (s *reset) probeWait(now seconds) seconds {
-	if !s.whole || !s.checking || s.fresh || !s.guessed || s.period() <= s.grain {
+	if !s.whole || !s.checking || s.fresh || s.onTime || s.exact() || s.period() <= s.grain {
 		return 0
 	}
 	return s.gainedAt + negligible*s.period() - now
 }
+
+// isSure reports whether the last reset had surely come. Its first call is then refused only if others were quicker.
+func (s *reset) isSure() bool {
+	return s.onTime && !s.instant && s.grain > 0 && (s.short || s.horizon <= s.grain)
+}
+
+// awaits reports whether a reset has yet to be tried by any call, if total is all that has been sent.
+func (s *reset) awaits(total float64) bool { return s.checking && total <= s.sentThen }
 
 func (s *reset) spend(now seconds, total float64, queued bool) {
 	if s.fresh {
@@ -107,7 +122,10 @@ func (s *reset) spend(now seconds, total float64, queued bool) {
 func (s *reset) observe(now seconds, m Mark, r *quota.Reading, gained bool, top, refill float64) (unconfirmed bool) {
 	if s.checking && !s.fresh && m.at >= s.gainedAt && m.batch != nil {
 		s.checking, unconfirmed = false, true
-		s.whole = (s.whole || s.prompt) && r.Remaining+m.batch.after-s.sentThen >= top
+		s.whole = (s.whole || s.prompt) && (s.doubts == 0 || s.exact()) && r.Remaining+m.batch.after-s.sentThen >= top
+	}
+	if gained {
+		s.statedBy = never
 	}
 	if gained || unconfirmed && r.Remaining > 0 || s.openedAt == 0 {
 		s.openedAt = m.at
@@ -117,6 +135,7 @@ func (s *reset) observe(now seconds, m Mark, r *quota.Reading, gained bool, top,
 	switch {
 	case r.Reset != quota.NoReset:
 		s.grain, s.instant = r.Grain.Seconds(), !r.At.IsZero()
+		s.short = s.short || r.Reset == 0 && r.Remaining+1 < top
 	case refill > 0:
 		left = (top - r.Remaining) / refill
 	default:
@@ -124,22 +143,36 @@ func (s *reset) observe(now seconds, m Mark, r *quota.Reading, gained bool, top,
 		return unconfirmed
 	}
 	s.horizon = max(s.horizon, left, s.grain, jitter)
-	s.stated, s.statedBy = now+left, now+left+s.grain
+	s.stated = now + left
+	by := s.stated + s.grain
+	if r.Reset != quota.NoReset && !s.instant && !s.short && m.at >= s.gainedAt && !s.fresh {
+		by = m.at + left + jitter
+	}
+	if by < s.statedBy || by > s.statedBy+s.grain { // one that has moved by more than its rounding is another reset
+		s.statedBy = by
+	}
 	return unconfirmed
 }
 
-// refuse corrects the period after a refusal. early says that the call was sent at a reset.
-func (s *reset) refuse(now, sent seconds, r *quota.Reading, pause seconds, early bool) {
-	s.whole = false
-	switch {
-	case s.grain > 0 && early:
-		if s.horizon > s.grain && !s.proven {
-			s.atLeast = max(s.atLeast, min(math.Ceil((sent-s.openedAt)/s.grain)*s.grain, s.horizon+2*s.grain))
+// refuse corrects the period after a refusal. early says that the call was sent at a reset. If it led the others,
+// nothing had come back. A delay on the way can explain that once, so the period grows only the second time.
+func (s *reset) refuse(now seconds, m Mark, r *quota.Reading, pause seconds, early bool) {
+	const doubted, longestRetry = 4, 8
+	if m.leads && s.grain > 0 && s.horizon > s.grain {
+		s.short = s.short || s.onTime && r.Reset.Seconds() <= s.grain+now-m.at
+		if s.doubts > 0 && s.doubtedIn < s.openedAt {
+			s.atLeast = max(s.atLeast, min(math.Ceil((m.at-s.openedAt)/s.grain)*s.grain, s.horizon+2*s.grain))
 		}
+	}
+	if m.leads || early {
+		s.doubts, s.doubtedIn = doubted, s.openedAt
+	}
+	switch s.whole = false; {
+	case s.grain > 0 && early:
 		s.gainedAt = min(s.gainedAt, now-s.period()+max(s.grain/4, r.Reset.Seconds()-s.grain))
 	case s.grain == 0 && pause == 0: // the period is longer than this, so back off exponentially
 		spent := now - s.openedAt
-		s.horizon, s.statedBy = max(s.horizon, spent), now+min(max(spent/2, firstHorizon/4), longestBackoff)
+		s.horizon, s.statedBy = max(s.horizon, spent), now+min(max(spent/2, firstHorizon/4), longestRetry)
 	case s.grain == 0:
 		s.horizon, s.statedBy = max(s.horizon, math.Floor(now+pause-s.openedAt)), now+pause
 	}

@@ -82,7 +82,7 @@ func TestAReadingFromBeforeAResetDoesNotSetThePaceAfterIt(t *testing.T) {
 	var e Estimator
 	e.Observe(epoch, e.Spend(epoch, 1, false), window(74, 5*time.Second), Passed, 0)
 	e.crowd.observe(e.read(epoch), 150, e.top, e.reset.horizon)
-	e.crowd.caution = 3
+	e.crowd.caution = 3.5
 	sent, answered := epoch.Add(4500*time.Millisecond), epoch.Add(5500*time.Millisecond)
 	e.Observe(answered, e.Spend(sent, 1, true), window(0, time.Millisecond), Passed, 0)
 	if wait := e.Wait(answered, 1); wait > time.Second {

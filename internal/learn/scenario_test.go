@@ -23,6 +23,8 @@ type scenario struct {
 	retryAfter         bool
 	chance             float64 // the share of calls that are refused at random
 	ambiguous          bool    // refusals look like faults
+	faults             float64 // the share of calls that fail with no reading
+	faultsCount        bool    // they fail behind the limiter
 	seed               uint64
 }
 
@@ -101,7 +103,11 @@ func (sc scenario) run() result {
 	for _, r := range replicas {
 		served, total = append(served, r.served), total+r.served
 	}
-	return result{total / (rate * (length - sc.work)), s.refused / s.sent, slices.Min(served) * float64(len(served)) / total}
+	fairness := slices.Min(served) * float64(len(served)) / total
+	if sc.faultsCount {
+		total /= 1 - sc.faults
+	}
+	return result{total / (rate * (length - sc.work)), s.refused / s.sent, fairness}
 }
 
 func (r *replica) arrive() {
@@ -141,6 +147,10 @@ func (r *replica) send(now time.Time) {
 
 func (s *simulation) answer(blind bool) (a Answer, work seconds) {
 	s.sent++
+	faulty := s.faults > 0 && s.random.Float64() < s.faults
+	if faulty && !s.faultsCount {
+		return Answer{}, 0
+	}
 	a.Outcome = Refused
 	if s.ambiguous {
 		a.Outcome = Unavailable
@@ -151,6 +161,9 @@ func (s *simulation) answer(blind bool) (a Answer, work seconds) {
 		if ok, left, reset, next = s.decide(s.now, s.now+work); !ok && !blind {
 			s.refused++
 		}
+	}
+	if ok && faulty {
+		return Answer{}, 0
 	}
 	if ok {
 		a.Outcome = Passed
@@ -165,6 +178,12 @@ func (s *simulation) answer(blind bool) (a Answer, work seconds) {
 }
 
 func (r *replica) hear(marks *Marks, ticket *Ticket, a *Answer) {
+	if a.Outcome == Unknown {
+		r.quota.Failed(marks)
+		r.throttle.Done(ticket)
+		r.arrive()
+		return
+	}
 	explained := r.quota.Observe(marks, a)
 	if a.Outcome == Passed {
 		r.served++

@@ -16,6 +16,7 @@ type batch struct {
 	start         seconds
 	first         float64 // the total at start
 	before, after float64
+	next          *batch
 }
 
 // Mark is a call's place among the sends of an [Estimator]. The zero Mark stands for a call that left before
@@ -27,12 +28,15 @@ type Mark struct {
 	batch         *batch
 	back          sends // what the turnover took to have come back
 	held, probe   bool
+	leads         bool // it is the first call after a reset
 	counted       bool // on room that only another client could have taken
 }
 
 func (l *sendLog) add(now seconds, cost float64) *batch {
 	if l.current == nil || now > l.current.start+jitter {
-		l.previous, l.current = l.current, &batch{start: now, first: l.total, before: l.total}
+		if l.previous, l.current = l.current, (&batch{start: now, first: l.total, before: l.total}); l.previous != nil {
+			l.previous.next = l.current
+		}
 		if now <= l.last+jitter {
 			l.current.before = l.previous.first
 		} else {
@@ -42,6 +46,18 @@ func (l *sendLog) add(now seconds, cost float64) *batch {
 	l.last = now
 	l.adjust(cost)
 	return l.current
+}
+
+// void takes a call out of the log, as if it had never been sent.
+func (l *sendLog) void(m Mark) {
+	l.total -= m.cost
+	m.batch.after -= m.cost
+	for b := m.batch.next; b != nil; b = b.next {
+		if b.before > m.batch.first {
+			b.before -= m.cost
+		}
+		b.first, b.after = b.first-m.cost, b.after-m.cost
+	}
 }
 
 func (l *sendLog) adjust(cost float64) {

@@ -31,6 +31,9 @@ type sends struct {
 // The log reaches back longestHold times the least hold, with holdSteps entries for each.
 const holdSteps, longestHold = 32, 2
 
+// holdGrowth lengthens a hold that has proved too short.
+const holdGrowth = 1.25
+
 // before returns the place in the log of the newest sends that are older than age, or -1.
 func (t *turnover) before(now, age seconds) int {
 	return sort.Search(len(t.log), func(i int) bool { return now < t.log[i].to+age }) - 1
@@ -48,6 +51,13 @@ func (t *turnover) spend(now seconds, total float64) (back sends) {
 		t.log = append(t.log, sends{now, now, total})
 	}
 	return back
+}
+
+// void takes a call out of the log.
+func (t *turnover) void(m Mark) {
+	for i := len(t.log) - 1; i >= 0 && t.log[i].to >= m.at; i-- {
+		t.log[i].total -= m.cost
+	}
 }
 
 // wait is the time until the total of all sends may reach total.
@@ -78,7 +88,7 @@ func (t *turnover) observe(m Mark, supply, top float64, outcome Outcome) {
 	switch age := m.at - m.back.to; {
 	case supply < top+m.back.total:
 		if t.window, t.failed = 0, max(t.failed, m.back.total); m.back.to > 0 {
-			t.least = max(t.least, age/backTo)
+			t.least = max(t.least, age*holdGrowth)
 		}
 	case m.held && outcome == Passed && m.back.total > t.failed:
 		if t.window == 0 || age < t.hold {
