@@ -72,7 +72,7 @@ func (c *attemptClaim) Needs(dst []admit.Need) ([]admit.Need, error) {
 	if g := acct.global; g != nil && !g.idle(time.Now()) {
 		dst = append(dst, admit.Need{Queue: &g.Queue, Constraint: g, Cost: 1})
 	}
-	if q := acct.quotas.of(c.endpoint); q != nil && !c.isSilent(q) {
+	if q := c.statedQuota(); q != nil {
 		c.quota.needed = q
 		dst = append(dst, admit.Need{Queue: &q.Queue, Constraint: &c.quota, Cost: 1})
 	}
@@ -174,7 +174,7 @@ func (c *attemptClaim) hear(a *answer) (events []transport.Event) {
 
 func (c *attemptClaim) End() {
 	if c.account != nil {
-		c.quota.end()
+		c.endQuota()
 		c.throttle.end()
 		c.account.Release()
 		c.account, c.attemptState = nil, attemptState{}

@@ -15,7 +15,6 @@ import (
 const (
 	// maxQuotas bounds the stated quotas of one account. Endpoints with any more are paced by their refusals.
 	maxQuotas = 64
-	maxRoutes = 256
 	// A quota is taken to cover a new route once it covers this many others of its family, or this many families.
 	routesOfFamily, familiesOfHost = 2, 3
 	// silentAnswers is how many successes that state no quota take a route out of its quota.
@@ -32,10 +31,7 @@ type quotaLane struct {
 	inFlight int
 	admitted bool // it has let a call pass
 	dropped  bool // to make room
-
-	// silent is the calls of its routes whose answers do not state it, such as those of another tenant.
-	silent    *learn.Blame
-	misjudged int // how often one of them has stated it after all
+	coverage learn.Coverage
 }
 
 // quotaName is what the server calls a quota. It is zero for one that has no name.
@@ -47,6 +43,12 @@ type quotaName struct {
 
 func (q *quotaLane) idle(now time.Time) bool {
 	return q.lane.idle(now) && q.inFlight == 0 && q.Quota.Wait(now) == 0
+}
+
+// isSecondLimit reports whether an answer is a refusal by a limit that successes do not state. Its count cannot be
+// followed, so only its pause is of use. If this quota's own limit has changed, the next success will say so.
+func (q *quotaLane) isSecondLimit(a *answer) bool {
+	return q != nil && q.admitted && a.Pause > 0 && a.Readings[0].Resource == "" && a.Readings[0].Limit != q.limit
 }
 
 // statedQuotas sorts the endpoints of an account by the quota that their answers state.
@@ -127,9 +129,9 @@ func (c *account) place(call *quotaClaim, e endpoint.ID, a *learn.Answer) *quota
 	}
 	q.limit, q.reader = first.Limit, e.Route
 	if old := s.routes[e.Route]; old != (membership{lane: q}) {
-		if s.routes = put(s.routes, e.Route, membership{lane: q}); old.lane == nil {
+		if s.routes = learn.Put(s.routes, e.Route, membership{lane: q}); old.lane == nil {
 			family := s.families[e.Family].joinedBy(q)
-			if s.families = put(s.families, e.Family, family); family == (membership{q, 1}) {
+			if s.families = learn.Put(s.families, e.Family, family); family == (membership{q, 1}) {
 				s.common = s.common.joinedBy(q)
 			}
 		}
@@ -160,29 +162,16 @@ func (s *statedQuotas) leave(e endpoint.ID) {
 	case known && route.count < silentAnswers:
 		s.routes[e.Route] = membership{route.lane, route.count + 1}
 	default:
-		s.routes = put(s.routes, e.Route, membership{})
+		s.routes = learn.Put(s.routes, e.Route, membership{})
 	}
-}
-
-// put adds to m, having dropped an entry at random if it is full. A busy one is soon learned again.
-func put(m map[uint64]membership, key uint64, value membership) map[uint64]membership {
-	if m == nil {
-		m = map[uint64]membership{}
-	}
-	for old := range m {
-		if len(m) < maxRoutes {
-			break
-		}
-		delete(m, old)
-	}
-	m[key] = value
-	return m
 }
 
 // quotaClaim is the constraint of a stated quota on one attempt.
 type quotaClaim struct {
 	needed, charged *quotaLane
 	marks           learn.Marks
+	sent            bool
+	letBy           bool // as a call that the quota may not cover
 }
 
 func (c *quotaClaim) Wait(now time.Time, _ float64, _ bool) (time.Duration, error) {
@@ -190,7 +179,7 @@ func (c *quotaClaim) Wait(now time.Time, _ float64, _ bool) (time.Duration, erro
 }
 
 func (c *quotaClaim) Charge(now time.Time, _ float64, queued bool) {
-	c.charged = c.needed
+	c.charged, c.sent = c.needed, true
 	c.charged.inFlight++
 	c.charged.Spend(now, queued, &c.marks)
 }
@@ -220,38 +209,56 @@ func (c *quotaClaim) end() {
 	}
 }
 
-// isSilent reports whether calls like this one have been found not to draw on the quota of their route.
-func (c *attemptClaim) isSilent(q *quotaLane) bool {
-	return q.silent != nil && q.silent.Covers(c.traits())
+// statedQuota returns the quota that the call must wait for, or nil.
+func (c *attemptClaim) statedQuota() *quotaLane {
+	q := c.account.Value.quotas.of(c.endpoint)
+	if q == nil || c.quota.letBy {
+		return nil
+	}
+	if q.coverage.HasDoubts() && q.coverage.LetsBy(c.traits()) {
+		c.quota.letBy = true
+		return nil
+	}
+	return q
 }
 
-func (c *attemptClaim) hearSilence(a *answer) {
-	switch q := c.account.Value.quotas.of(c.endpoint); {
-	case q == nil:
-	case len(a.Readings) > 0 && c.isSilent(q):
-		if !q.silent.Clear(c.traits()) {
-			q.silent = nil
-			q.misjudged++
-		}
-	case len(a.Readings) == 0 && a.Outcome == learn.Passed && q.misjudged < silentAnswers:
-		if q.silent == nil {
-			q.silent = new(learn.Blame)
-		}
-		q.silent.Refuse(c.traits(), false)
+// endQuota ends a claim that no answer has settled: its call failed, or was never sent.
+func (c *attemptClaim) endQuota() {
+	switch q := c.quota.charged; {
+	case q == nil && (c.quota.needed == nil || c.quota.sent || c.quota.letBy):
+	case c.call.Req.Context().Err() != nil: // its caller has left
+	case q != nil:
+		q.Failed(&c.quota.marks)
+	default:
+		c.quota.needed.coverage.TurnedAway(c.traits())
 	}
+	c.quota.end()
 }
 
 // hearQuota gives an answer to the stated quota that it is about. It returns that quota if it explains a refusal.
 func (c *attemptClaim) hearQuota(events []transport.Event, a *answer) (_ []transport.Event, explains *quotaLane) {
 	acct, q := c.account.Value, c.quota.charged
 	defer c.quota.end()
-	c.hearSilence(a)
-	if len(a.Readings) > 0 {
+	switch {
+	case len(a.Readings) > 0 && !q.isSecondLimit(a):
 		if q = acct.place(&c.quota, c.endpoint, &a.Answer); q != c.quota.charged {
 			c.quota.end()
 		}
-	} else if a.Outcome == learn.Passed && q != nil {
-		acct.quotas.leave(c.endpoint)
+		if q != nil {
+			q.coverage.Stated(c.traits(), c.quota.letBy && a.Outcome == learn.Refused)
+		}
+	case a.Outcome == learn.Passed:
+		if presumed := acct.quotas.of(c.endpoint); presumed != nil {
+			presumed.coverage.Silent(c.traits())
+		}
+		if q != nil {
+			acct.quotas.leave(c.endpoint)
+		}
+	case q != nil:
+		if len(a.Readings) == 0 {
+			q.Failed(&c.quota.marks)
+		}
+		return events, nil
 	}
 	if q == nil {
 		return events, nil
