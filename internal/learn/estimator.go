@@ -67,6 +67,9 @@ func (e *Estimator) Known(at time.Time) bool {
 func (e *Estimator) level(now seconds) float64 {
 	if now >= e.reset.due() {
 		e.granted = e.log.total + e.reset.grant(now, e.refill.rate() == 0 && e.crowd.others(now) < e.top/4, e.top, e.unit)
+		if e.refill.known() > 0 && e.log.last > e.newest.at+jitter {
+			e.granted = 0 // calls sent since the reading have put a bucket's reset off
+		}
 		if e.refill.rate() == 0 {
 			e.refill.restart(0, 0) // a slope across a reset shows no refill
 			e.setPace(now)

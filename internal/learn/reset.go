@@ -15,8 +15,8 @@ import (
 // Most servers that state a length of time round it up, and count it from the call's arrival. So nothing is added
 // to such a reset until it has proved too short.
 //
-// One call goes then. Only when a reset has been seen to make the quota whole is the next one spent whole. A sliding
-// window that is spent in bursts can pass for a fixed one, so a refusal at a reset puts the next few in doubt.
+// One call goes then. Only when a reset has been seen to make the quota whole is the next one spent whole. A refusal
+// at a reset puts the next few in doubt. A window that is too short to wait for a probe is then not spent whole.
 type reset struct {
 	horizon  seconds // the longest reset seen, which stands for the period
 	atLeast  seconds // the period, as refusals have shown it
@@ -122,7 +122,7 @@ func (s *reset) spend(now seconds, total float64, queued bool) {
 func (s *reset) observe(now seconds, m Mark, r *quota.Reading, gained bool, top, refill float64) (unconfirmed bool) {
 	if s.checking && !s.fresh && m.at >= s.gainedAt && m.batch != nil {
 		s.checking, unconfirmed = false, true
-		s.whole = (s.whole || s.prompt) && (s.doubts == 0 || s.exact()) && r.Remaining+m.batch.after-s.sentThen >= top
+		s.whole = (s.whole || s.prompt) && (s.doubts == 0 || s.grain > 0 && s.statedPeriod() > s.grain) && r.Remaining+m.batch.after-s.sentThen >= top
 	}
 	if gained {
 		s.statedBy = never

@@ -16,6 +16,9 @@ func TestAStatedQuotaIsUsedInHardCases(t *testing.T) {
 		"a period that looks a second shorter": {
 			scenario{algorithm: "window", dialect: "date-down", limit: 50, period: 2, work: 0.1, retryAfter: true}, result{0.95, 0.05, 0},
 		},
+		"a shallow bucket with slow answers": {
+			scenario{algorithm: "bucket", dialect: "declared", limit: 3, period: 1, work: 1.3}, result{0.95, 0.01, 0},
+		},
 		"a sliding window of a few calls": {
 			scenario{algorithm: "sliding", dialect: "date-up", limit: 5, period: 1, work: 0.1, retryAfter: true}, result{0.7, 0.05, 0},
 		},
