@@ -237,6 +237,7 @@ func (e *Estimator) Observe(at time.Time, m Mark, stated *quota.Reading, outcome
 	e.floor = min(max(e.floor, least), most)
 	if m.at >= e.newest.at {
 		e.newest = m
+		e.log.settle(m.at)
 	}
 	if !e.reset.checking || outcome == Refused && !e.reset.fresh {
 		e.granted = 0

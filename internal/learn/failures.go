@@ -10,7 +10,8 @@ type failures struct {
 	spareTurn  bool    // one has left its place in the spacing to the next call
 }
 
-// observe reports whether a reading that falls short is put down to them. last is when the one before it was sent for.
+// observe reports whether a reading that falls short is put down to them. last is when the newest reading's
+// call was sent.
 func (f *failures) observe(now, last, horizon seconds, fallsShort bool) bool {
 	const growth, mostPeriods = 4, 64
 	if !fallsShort || f.voidedAt < last {
@@ -26,11 +27,10 @@ func (f *failures) observe(now, last, horizon seconds, fallsShort bool) bool {
 // Failed records a call that failed with no word of this count.
 func (e *Estimator) Failed(m Mark) {
 	s := &e.reset
-	switch {
-	case m.batch == nil:
-	case m.at < e.newest.at-jitter || s.fresh || s.checking && m.at < s.gainedAt: // a reading or a reset has settled it
-	case m.at >= e.failures.countUntil || s.awaits(e.log.total-m.cost): // the one call that tries a reset is always replaced
-		e.log.void(m)
+	settled := m.at < e.newest.at-jitter || s.fresh || s.checking && m.at < s.gainedAt // by a reading or a reset
+	// The one call that tries a reset is always replaced, or nothing would be learned until the next.
+	counts := m.at < e.failures.countUntil && !s.awaits(e.log.total-m.cost)
+	if !settled && !counts && e.log.void(m) {
 		e.turnover.void(m)
 		e.failures.voidedAt, e.failures.spareTurn = e.log.last, true
 	}

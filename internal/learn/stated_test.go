@@ -1,6 +1,24 @@
 package learn
 
-import "testing"
+import (
+	"runtime"
+	"testing"
+	"time"
+	"weak"
+)
+
+func TestSendsAreForgottenThoughNoReadingComes(t *testing.T) {
+	var e Estimator
+	e.Observe(epoch, e.Spend(epoch, 1, false), tokens(5999), Passed, 0)
+	old := weak.Make(e.Spend(epoch.Add(time.Second), 1, false).batch)
+	for i := range 2 * maxUnsettled {
+		e.Spend(epoch.Add(time.Duration(2+i)*time.Second), 1, false)
+	}
+	if runtime.GC(); old.Value() != nil {
+		t.Error("an old send is still held")
+	}
+	runtime.KeepAlive(&e)
+}
 
 func TestAStatedQuotaIsUsedInHardCases(t *testing.T) {
 	for name, c := range map[string]struct {
