@@ -224,13 +224,11 @@ func (c *attemptClaim) statedQuota() *quotaLane {
 
 // endQuota ends a claim that no answer has settled: its call failed, or was never sent.
 func (c *attemptClaim) endQuota() {
-	switch q := c.quota.charged; {
-	case q == nil && (c.quota.needed == nil || c.quota.sent || c.quota.letBy):
-	case c.call.Req.Context().Err() != nil: // its caller has left
-	case q != nil:
-		q.Failed(&c.quota.marks)
-	default:
-		c.quota.needed.coverage.TurnedAway(c.traits())
+	switch claim := &c.quota; {
+	case claim.charged != nil:
+		claim.charged.Failed(&claim.marks, c.call.Req.Context().Err() != nil)
+	case claim.needed != nil && !claim.sent && !claim.letBy && c.call.Req.Context().Err() == nil:
+		claim.needed.coverage.TurnedAway(c.traits())
 	}
 	c.quota.end()
 }
@@ -256,7 +254,7 @@ func (c *attemptClaim) hearQuota(events []transport.Event, a *answer) (_ []trans
 		}
 	case q != nil:
 		if len(a.Readings) == 0 {
-			q.Failed(&c.quota.marks)
+			q.Failed(&c.quota.marks, false)
 		}
 		return events, nil
 	}

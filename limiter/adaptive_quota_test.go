@@ -126,3 +126,36 @@ func TestALimitThatOnlyRefusalsStateDoesNotReplaceTheOther(t *testing.T) {
 		}
 	})
 }
+
+func TestALostProbeDoesNotStallAQuota(t *testing.T) {
+	for name, c := range map[string]struct {
+		patience time.Duration // of the probe's caller
+		passed   int
+	}{
+		"its caller leaves": {time.Second, 300},
+		"it hangs":          {time.Hour, 200},
+	} {
+		inBubble(t, name, func(t *testing.T) {
+			server := &allowance{size: 100, period: 30 * time.Second, window: true, state: asPlain}
+			began := time.Now()
+			var lost atomic.Bool
+			_, rt := adapt(limiter.AdaptiveConfig{}, transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
+				if time.Since(began) < server.period || lost.Swap(true) {
+					return server.RoundTrip(req)
+				}
+				defer time.AfterFunc(c.patience, req.Context().Value(cancelKey{}).(context.CancelFunc)).Stop()
+				<-req.Context().Done()
+				return nil, req.Context().Err()
+			}))
+			work(t.Context(), transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
+				ctx, cancel := context.WithCancel(req.Context())
+				defer cancel()
+				return rt.RoundTrip(req.WithContext(context.WithValue(ctx, cancelKey{}, cancel)))
+			}), "/items", 85*time.Second)
+			server.expect(t, c.passed, 8) // the first calls of the workers are not paced
+		})
+	}
+}
+
+// cancelKey holds the function that cancels a call.
+type cancelKey struct{}

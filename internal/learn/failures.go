@@ -24,12 +24,12 @@ func (f *failures) observe(now, last, horizon seconds, fallsShort bool) bool {
 	return true
 }
 
-// Failed records a call that failed with no word of this count.
-func (e *Estimator) Failed(m Mark) {
+// Failed records a call that ended with no word of this count. One that its caller abandoned is taken to count.
+func (e *Estimator) Failed(m Mark, abandoned bool) {
 	s := &e.reset
 	settled := m.at < e.newest.at-jitter || s.fresh || s.checking && m.at < s.gainedAt // by a reading or a reset
 	// The one call that tries a reset is always replaced, or nothing would be learned until the next.
-	counts := m.at < e.failures.countUntil && !s.awaits(e.log.total-m.cost)
+	counts := (abandoned || m.at < e.failures.countUntil) && !s.awaits(e.log.total-m.cost)
 	if !settled && !counts && e.log.void(m) {
 		e.turnover.void(m)
 		e.failures.voidedAt, e.failures.spareTurn = e.log.last, true

@@ -93,10 +93,10 @@ func (q *Quota) Refund(marks *Marks) {
 	}
 }
 
-// Failed records a call that failed with no word of any count.
-func (q *Quota) Failed(marks *Marks) {
+// Failed is [Estimator.Failed], for each count.
+func (q *Quota) Failed(marks *Marks, abandoned bool) {
 	for i, c := range q.counts {
-		c.Failed(marks.each[i])
+		c.Failed(marks.each[i], abandoned)
 	}
 }
 

@@ -50,7 +50,7 @@ func (s *reset) due() seconds {
 	switch {
 	case s.fresh || s.horizon == 0:
 		return never
-	case s.exact() && !s.whole:
+	case s.exact() && !s.whole && s.statedBy < never: // it is never while a probe is unanswered
 		return s.statedBy
 	}
 	return min(s.statedBy, s.gainedAt+s.period()+jitter)

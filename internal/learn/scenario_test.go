@@ -179,7 +179,7 @@ func (s *simulation) answer(blind bool) (a Answer, work seconds) {
 
 func (r *replica) hear(marks *Marks, ticket *Ticket, a *Answer) {
 	if a.Outcome == Unknown {
-		r.quota.Failed(marks)
+		r.quota.Failed(marks, false)
 		r.throttle.Done(ticket)
 		r.arrive()
 		return
