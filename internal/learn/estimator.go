@@ -63,13 +63,18 @@ func (e *Estimator) Known(at time.Time) bool {
 	return e.known
 }
 
+// due is when the reset is. Calls that were sent since the newest reading put off that of a bucket.
+func (e *Estimator) due() seconds {
+	if rate := e.refill.known(); rate > 0 && e.log.last > e.newest.at+jitter {
+		return max(e.reset.due(), e.log.last+e.unit/rate)
+	}
+	return e.reset.due()
+}
+
 // level is what can be spent now. It first takes in a reset that has come due.
 func (e *Estimator) level(now seconds) float64 {
-	if now >= e.reset.due() {
+	if now >= e.due() {
 		e.granted = e.log.total + e.reset.grant(now, e.refill.rate() == 0 && e.crowd.others(now) < e.top/4, e.top, e.unit)
-		if e.refill.known() > 0 && e.log.last > e.newest.at+jitter {
-			e.granted = 0 // calls sent since the reading have put a bucket's reset off
-		}
 		if e.refill.rate() == 0 {
 			e.refill.restart(0, 0) // a slope across a reset shows no refill
 			e.setPace(now)
@@ -101,7 +106,7 @@ func (e *Estimator) probeAt() seconds { return max(e.heardAt, e.log.last) + prob
 
 func (e *Estimator) wait(now seconds, need float64) seconds {
 	level, need := e.level(now), min(need, e.top)
-	untilReset := e.reset.due() - now
+	untilReset := e.due() - now
 	if short := need - level; short > 1e-6 {
 		e.shortAt = now
 		return min(short/e.refill.rate()+1e-6, untilReset)

@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 	"weak"
+
+	"github.com/steady/steady/internal/quota"
 )
 
 func TestSendsAreForgottenThoughNoReadingComes(t *testing.T) {
@@ -18,6 +20,19 @@ func TestSendsAreForgottenThoughNoReadingComes(t *testing.T) {
 		t.Error("an old send is still held")
 	}
 	runtime.KeepAlive(&e)
+}
+
+func TestAResetOutlivesARateThatWasWronglyInferred(t *testing.T) {
+	spent := &quota.Reading{Limit: 10, Reset: time.Second, Grain: time.Millisecond}
+	var e Estimator
+	e.Observe(epoch, e.Spend(epoch, 1, false), spent, Passed, 0)
+	e.refill.inferred = 100
+	late := e.Spend(epoch.Add(time.Second/2), 1, true)
+	now := epoch.Add(2 * time.Second)
+	e.Observe(now, late, spent, Refused, 0)
+	if wait := e.Wait(now, 1); wait > 2*time.Second {
+		t.Errorf("it waits %v for a window of 1s", wait)
+	}
 }
 
 func TestAStatedQuotaIsUsedInHardCases(t *testing.T) {
