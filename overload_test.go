@@ -40,11 +40,11 @@ func offer(t *testing.T, cfg steady.Config, loads ...loadsim.Load) (results []lo
 }
 
 func overload(rate float64) loadsim.Load {
-	return loadsim.Load{Rate: rate, Length: 200 * sec, Deadline: 30 * sec}
+	return loadsim.Load{Rate: rate, Length: 300 * sec, Deadline: 30 * sec}
 }
 
 // possible is how many calls of an overload can finish: those that are sent up to 28 s after the last arrives.
-const possible = 10 * (200 + 28)
+const possible = 10 * (300 + 28)
 
 func TestUnderLastingOverloadAnswersAreWholeAndFresh(t *testing.T) {
 	if testing.Short() {
@@ -93,7 +93,7 @@ func as(tenant string, weight, rate float64) loadsim.Load {
 
 func TestTenantsShareAnyLimit(t *testing.T) {
 	for name, limit := range tenASecond {
-		r := offer(t, limit(), as("quiet", 1, 1), as("noisy", 1, 20), as("gold", 2, 10))
+		r := offer(t, limit(), as("quiet", 1, 1), as("noisy", 1, 20), as("gold", 2, 20))
 		if share := float64(r[2].Good) / float64(r[1].Good); r[0].Share() < 1 || share < 1.8 || share > 2.2 || r[0].Good+r[1].Good+r[2].Good < possible*96/100 {
 			t.Errorf("%s: quiet got %d of %d, noisy %d, and gold, with twice the weight, %d", name, r[0].Good, r[0].Calls, r[1].Good, r[2].Good)
 		}

@@ -1,9 +1,6 @@
 package admit
 
-import (
-	"math"
-	"time"
-)
+import "time"
 
 // flow is the waiters of one tenant at one priority. Retries go first, since their calls have queued once.
 // The rest go oldest first, which absorbs a spike best, unless the overload has proved to be a lasting one.
@@ -56,59 +53,10 @@ func (f *flow) pick(now time.Time) *entry {
 	}
 }
 
-// isFresh reports whether e has used at most a tenth of its longest wait.
-func (e *entry) isFresh(now time.Time) bool { return now.Sub(e.arrived) <= e.maxWait/10 }
+// freshFor is how long e may wait and still be answered quickly.
+func (e *entry) freshFor() time.Duration { return e.maxWait / 10 }
 
-// overload decides whether a flow has more calls than can ever be served. Some must lose then, and serving
-// the newest first at least keeps the winners from waiting.
-//
-// It begins when the oldest waiter expires. But newest-first makes the oldest expire, so it would never end
-// for a fixed set of workers, who could all be served in turn. It therefore runs for a term, after which
-// arrival order is tried again. If arrivals then outrun sends, by a CUSUM test, a term twice as long follows.
-// If sends outrun arrivals during a term, by the same test, the backlog can be cleared and the term ends early.
-type overload struct {
-	until  time.Time
-	term   time.Duration // zero until there has been one
-	excess float64       // arrivals less sends since the term ended, and never negative
-	spare  float64       // sends less arrivals since it began, likewise
-}
-
-func (o *overload) isLasting(now time.Time) bool { return now.Before(o.until) }
-
-// expired hears of the oldest waiter's end. One that was passed over during a term proves nothing.
-func (o *overload) expired(e *entry, now time.Time) {
-	if !e.arrived.Before(o.until) {
-		o.begin(now, now.Sub(e.arrived))
-	}
-}
-
-func (o *overload) arrived(e *entry, length int) {
-	if o.spare = max(0, o.spare-1); o.term == 0 || o.isLasting(e.arrived) {
-		return
-	}
-	if o.excess++; isBeyondChance(o.excess, length) {
-		o.begin(e.arrived, min(e.maxWait, o.term))
-	}
-}
-
-func (o *overload) served(now time.Time, length int) {
-	if o.excess = max(0, o.excess-1); !o.isLasting(now) {
-		return
-	}
-	if o.spare++; isBeyondChance(o.spare, length) {
-		o.until = now
-	}
-}
-
-// isBeyondChance allows three standard deviations of a Poisson count the size of the queue.
-func isBeyondChance(count float64, length int) bool { return count > 3*math.Sqrt(float64(length)) }
-
-// begin starts a term. The first is half of the wait, so that it ends before those whom it passes over expire.
-func (o *overload) begin(now time.Time, wait time.Duration) {
-	const longest = 10 * time.Minute
-	o.term = min(max(2*o.term, wait/2), longest)
-	o.until, o.excess, o.spare = now.Add(o.term), 0, 0
-}
+func (e *entry) isFresh(now time.Time) bool { return now.Sub(e.arrived) <= e.freshFor() }
 
 // entryList holds entries in order of arrival. It is linked by hand so that one that leaves is removed in
 // constant time, with no allocation.

@@ -88,7 +88,7 @@ func (o *order) remove(e *entry, why exit, now time.Time) {
 	switch {
 	case why == served:
 		l.fair.served(f)
-		f.overload.served(now, f.length)
+		f.overload.served(e, now)
 		l.noteLength(f)
 	case why == expired && !o.byArrival && e == f.firsts.oldest:
 		f.overload.expired(e, now)

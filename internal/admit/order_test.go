@@ -99,7 +99,10 @@ func TestOrder(t *testing.T) {
 // overloaded returns an order whose oldest waiter has just expired, and which still holds the stale a, b and c.
 func overloaded(byArrival bool) *fixture {
 	f := newFixture(byArrival)
+	first := f.arrive(call{name: "w"})
+	f.now = f.now.Add(maxWait)
 	oldest := f.arrive(call{name: "x"})
+	f.remove(first, expired, f.now)
 	for _, name := range []string{"a", "b", "c"} {
 		f.arrive(call{name: name})
 	}
@@ -116,6 +119,21 @@ func TestUnderLastingOverloadTheNewestGoesFirstIfItIsFresh(t *testing.T) {
 		if got := f.serve(100); got != want {
 			t.Errorf("by arrival %v: got %s, want %s", byArrival, got, want)
 		}
+	}
+}
+
+func TestOneWaitsWorthOfExpiriesDoesNotReverseTheOrder(t *testing.T) {
+	f := newFixture(false)
+	doomed := []*entry{f.arrive(call{name: "w"}), f.arrive(call{name: "x"})}
+	f.arrive(call{name: "a"})
+	f.now = f.now.Add(maxWait)
+	for _, e := range doomed {
+		f.remove(e, expired, f.now)
+	}
+	f.arrive(call{name: "b"})
+	f.arrive(call{name: "c"})
+	if got := f.serve(100); got != "abc" {
+		t.Errorf("got %s", got)
 	}
 }
 
@@ -148,18 +166,23 @@ func TestArrivalOrderReturnsUnlessArrivalsOutrunSends(t *testing.T) {
 	}
 }
 
-func TestArrivalOrderReturnsAtOnceWhenSendsOutrunArrivals(t *testing.T) {
-	for sends, wantLasting := range map[int]bool{1: true, 2: false} {
+func TestArrivalOrderReturnsEarlyWhenSendsOutrunArrivals(t *testing.T) {
+	for _, c := range []struct {
+		sends, every int
+		wantLasting  bool
+	}{{1, 1, true}, {2, 1, false}, {50, 60, true}} {
 		f := overloaded(false)
-		for range 100 {
+		for range 200 {
 			f.arrive(call{name: "n"})
 		}
-		for range 40 {
-			f.arrive(call{name: "n"})
-			f.serve(sends)
+		for i := range 120 {
+			f.now = f.now.Add(maxWait / 600)
+			if f.arrive(call{name: "n"}); i%c.every == 0 {
+				f.serve(c.sends)
+			}
 		}
-		if got := f.first().flow.overload.isLasting(f.now); got != wantLasting {
-			t.Errorf("%d sends for each arrival: lasting is %v", sends, got)
+		if got := f.first().flow.overload.isLasting(f.now); got != c.wantLasting {
+			t.Errorf("%d sends for every %d arrivals: lasting is %v", c.sends, c.every, got)
 		}
 	}
 }
