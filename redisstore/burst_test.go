@@ -89,6 +89,9 @@ func post(ctx context.Context, rt http.RoundTripper, id string) error {
 }
 
 func TestABurstIsNoOutage(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it needs two cores' worth of time within the store's timeout, which the race detector does not leave")
+	}
 	const orders = 2000
 	server := redistest.Start(t)
 	for _, outage := range []idem.Outage{idem.RefuseAll, idem.LocalOnly} {
