@@ -175,7 +175,7 @@ func (c *attemptClaim) hear(a *answer) (events []transport.Event) {
 func (c *attemptClaim) End() {
 	if c.account != nil {
 		c.endQuota()
-		c.throttle.end()
+		c.endThrottle()
 		c.account.Release()
 		c.account, c.attemptState = nil, attemptState{}
 	}

@@ -72,11 +72,11 @@ type throttleClaim struct {
 	ticket          learn.Ticket
 }
 
-func (c *throttleClaim) Wait(now time.Time, _ float64, queued bool) (time.Duration, error) {
+func (c *throttleClaim) Wait(now time.Time, _ float64, _ bool) (time.Duration, error) {
 	if left := c.needed.pause.Left(now); left > 0 {
 		return left, nil
 	}
-	wait := c.needed.Throttle.Wait(now, queued)
+	wait := c.needed.Throttle.Wait(now)
 	if wait == learn.UntilDone {
 		wait = admit.UntilWoken
 	}
@@ -101,6 +101,15 @@ func (c *throttleClaim) end() {
 		t.Wake()
 		c.charged, c.ticket = nil, learn.Ticket{}
 	}
+}
+
+// endThrottle ends the claim, and tells the lane if the call gave up without being sent.
+func (c *attemptClaim) endThrottle() {
+	if t := c.throttle.needed; t != nil && c.throttle.charged == nil && c.call.Resp == nil {
+		t.Shed(time.Now())
+		t.Wake()
+	}
+	c.throttle.end()
 }
 
 func (c *attemptClaim) family(pauses bool) family {

@@ -47,6 +47,9 @@ func (c *inFlightCap) refuse(others int) {
 func (c *inFlightCap) pass(others int) {
 	if c.passes++; others >= c.size && c.votes > 0 {
 		c.votes--
-		c.on = c.on && c.votes > 0
+		// The cap may only be higher than it seemed, as when the server still counted a call that was abandoned.
+		if c.on = c.on && c.votes > 0; c.on {
+			c.size, c.passes = others+1, probeEvery
+		}
 	}
 }

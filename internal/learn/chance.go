@@ -3,100 +3,108 @@ package learn
 import "math"
 
 const (
-	// sparse is the share of refusals that is left to retries.
-	sparse = 0.15
-	// denseBy is how many refusals beyond that share make a run dense: four in a row.
-	denseBy = 3.5
 	// sunk is the share of its peak to which an estimate may fall before the refusals are tested.
 	sunk = 0.75
-	// burst is the fewest calls by which chance can be told from a spent allowance, which may have regained two.
-	burst = 5
-	// roundsToOverturn is how many rounds it takes to change a finding.
-	roundsToOverturn = 3
+	// futile is a share of paced calls that pass, so low that pacing is in doubt.
+	futile = 1.0 / 3
+	// passesOfTrial is how many calls of a trial should pass if its refusals are chance, and mostOfTrial bounds its size.
+	passesOfTrial, mostOfTrial = 4.5, 32
+	// firstTerm is how long a finding of chance stands. One that is soon made again stands four times as long.
+	firstTerm seconds = 30
 )
 
-// run is a CUSUM test for refusals that are too dense to leave to retries: score = Σ (refused − sparse).
-type run struct {
-	from, to mark
-	score    float64
-	passed   float64 // calls of the run that are known to have
-}
-
-// add reports whether the run is dense. The refusals of calls that were sent together come in any order.
-func (r *run) add(m mark) bool {
-	r.score -= sparse * float64(max(0, m.sent-r.to.sent, r.from.sent-m.sent))
-	if r.score <= 0 && m.sent > r.to.sent {
-		*r = run{from: m}
-	}
-	r.from.sent, r.from.at = min(r.from.sent, m.sent), min(r.from.at, m.at)
-	r.to, r.score = r.to.merge(m), min(r.score+1, denseBy+1)
-	return r.score > denseBy
-}
-
-// trial is the calls after from, up to and with to, which put a hypothesis to the test.
-type trial struct {
-	from, to int64
-	count    int64   // of the answers that speak against it
-	at       seconds // when it began
-}
-
-func (t *trial) has(seq int64) bool { return t.from < seq && seq <= t.to }
-
-// chance tells a limit's refusals from the few that a server gives at any rate, for which slowing down does
-// nothing. Each refusal is believed until they drag the rate down. The next is then followed by a small burst,
-// which a spent allowance refuses and chance does not.
+// chance tells a limit's refusals from those that a server gives at any rate, for which slowing down does
+// nothing. Each refusal is believed until they drag the rate down. The next is then followed by a trial, in which a
+// few calls go at once. A spent allowance refuses all but those that it has regained, and chance does not.
 type chance struct {
-	rounds   int
-	peak     float64 // the highest estimate since a burst was refused
-	stood    float64 // the falls that a burst has borne out. After each, it takes a deeper one to be tested
-	testsDue int     // how many more bursts must be refused before a single refusal is believed again
+	paced, refused float64 // fading counts of the calls that kept to the pace
 
-	trial
-	whole   bool // the burst left within two gaps
-	ignored bool // a refusal of this cycle was put down to chance
+	found       float64 // the share that is put down to chance
+	until, term seconds
 }
 
-// needsTest reports whether a single refusal proves nothing. The first few are believed, as they may state a pause.
-func (c *chance) needsTest(estimate float64) bool {
-	return c.testsDue > 0 || c.to > 0 || c.rounds >= roundsToOverturn && estimate < math.Pow(sunk, 1+c.stood)*c.peak
+func (c *chance) share(now seconds) float64 {
+	if now > c.until {
+		return 0
+	}
+	return c.found
 }
 
-// bursting reports whether the call after sent may go out of turn.
-func (c *chance) bursting(sent int64, now seconds, p *pacer) bool {
-	return sent < c.to && now <= c.at+2/p.rate()
+func (c *chance) countPaced() {
+	const fade = 1 - 1.0/(2*mostOfTrial)
+	c.paced, c.refused = c.paced*fade+1, c.refused*fade
 }
 
-// try reports whether the unproven refusal of call seq shows a limit after all. If not, it may begin a burst.
-func (c *chance) try(seq, sent int64, now seconds, dense bool, p *pacer) (limit bool) {
-	switch {
-	case seq <= c.from:
-		return false
-	case c.to > 0 && !c.whole && dense: // too few calls are waiting to make a burst
+// passing is the share of paced calls that pass, by Laplace's rule of succession.
+func (c *chance) passing() float64 { return (max(0, c.paced-c.refused) + 1) / (c.paced + 2) }
+
+func (c *chance) find(now seconds) {
+	if now > c.until+firstTerm {
+		c.term = 0
+	}
+	c.term = min(max(firstTerm, 4*c.term), memory/2)
+	c.found, c.until = 1-c.passing(), now+c.term
+}
+
+// trial is the calls after from, up to and with to, which go unpaced behind a refused one.
+type trial struct {
+	from, to        int64
+	at              seconds // when the refused one was sent
+	rate            float64 // at which calls would pass if they kept to the pace
+	passed, refused int64
+	rounds          int // of refusals since
+
+	peak  float64 // the highest estimate since a trial was last faster than the pace
+	stood float64 // such trials. Two whole cycles undo one
+}
+
+func (t *trial) has(call int64) bool { return t.from < call && call <= t.to }
+
+// isDue hears of each round of refusals. It reports whether the estimate has sunk, or pacing seems futile. Trials
+// that bear the limit out make both tests exponentially harder to meet.
+func (t *trial) isDue(p *pacer, passing float64) bool {
+	if t.rounds++; passing < futile && float64(t.rounds) >= math.Exp2(t.stood) {
 		return true
-	case c.has(seq):
-		c.count++
-		return c.count > burst/2
-	case c.whole:
-		c.testsDue, c.stood = roundsToOverturn, 0
+	} else if p.backsOff() {
+		return false
 	}
-	if c.trial, c.whole = (trial{}), false; c.testsDue > 0 && !dense && p.climbed < p.cycle {
-		c.ignored = true // a limit's refusal is not due yet
-	} else {
-		c.trial = trial{from: sent, to: sent + burst, at: now}
+	if t.peak = max(t.peak, p.sure); p.round.progress == 1 {
+		t.stood = max(0, t.stood-0.5)
 	}
-	return false
+	return p.sure < math.Pow(sunk, 1+t.stood)*t.peak
 }
 
-// believe records a round of refusals.
-func (c *chance) believe(p *pacer) {
-	switch c.rounds++; {
-	case c.to == 0:
-	case c.testsDue == 0 && c.peak < never:
-		*c = chance{rounds: c.rounds, stood: c.stood + 1}
-	case c.ignored && p.round.progress == 1, c.testsDue > 0 && !c.whole: // nothing speaks against chance
-		*c = chance{rounds: c.rounds, testsDue: roundsToOverturn}
-	default:
-		*c = chance{rounds: c.rounds, testsDue: max(0, c.testsDue-1)}
+// begin follows a refusal with enough calls for chance to pass a few.
+func (t *trial) begin(refusedAt seconds, sent int64, passing float64, p *pacer) {
+	t.from, t.to = sent, sent+int64(min(math.Ceil(passesOfTrial/passing), mostOfTrial))
+	t.at, t.rate, t.passed, t.refused, t.rounds = refusedAt, p.round.rate*passing, 0, 0, 0
+}
+
+// end records that the last call has left. If too few were waiting to outrun the pace, another trial is due.
+func (t *trial) end(now seconds, p *pacer) {
+	if p.backsOff() || float64(t.to-t.from) < 2*p.estimate*(now-t.at-p.rtt) {
+		return
 	}
-	c.peak = max(c.peak, p.estimate)
+	if t.peak < never {
+		t.stood++
+	}
+	t.peak = 0
+}
+
+// refuse reports whether most of the trial has been refused. If all of it has, the limit is borne out at any speed.
+func (t *trial) refuse() bool {
+	if t.refused++; t.refused == t.to-t.from {
+		t.stood, t.peak = t.stood+1, 0
+	}
+	return 2*t.refused > t.to-t.from
+}
+
+// pass reports whether more of the trial has passed than an allowance could have regained.
+func (t *trial) pass(m mark) bool {
+	if !t.has(m.sent) {
+		return false
+	}
+	const spare = 2 // what the allowance may have held at the refusal, and gained by rounding
+	t.passed++
+	return float64(t.passed) > spare+t.rate*(m.at-t.at)/sunk
 }

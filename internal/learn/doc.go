@@ -9,6 +9,6 @@
 // never moves (stale.go). [Quota] holds one for each count in an answer.
 //
 // A [Throttle] works from refusals alone. It finds a rate (pacer.go) or a cap on calls in flight (cap.go). It
-// passes over refusals that are random (chance.go), and gives up a limit that does no good (restraint.go).
+// begins when they are dense (run.go), and allows for those that come at any rate (chance.go).
 // [Blame] says which calls it applies to.
 package learn

@@ -44,12 +44,22 @@ func TestLimitsAreUsedAndSeldomRefuse(t *testing.T) {
 	} {
 		for _, size := range []struct{ limit, period float64 }{{40, 1}, {100, 5}} {
 			s := c.scenario
-			s.limit, s.period, s.work, s.length, s.seed = size.limit, size.period, 0.1, 100, 1
-			if got := s.run(); got.goodput < c.want.goodput || got.refused > c.want.refused || got.fairness < c.want.fairness {
+			s.limit, s.period, s.work, s.length = size.limit, size.period, 0.1, 100
+			if got := s.mean(); got.goodput < c.want.goodput || got.refused > c.want.refused || got.fairness < c.want.fairness {
 				t.Errorf("%+v: %v, want %v", s, got, c.want)
 			}
 		}
 	}
+}
+
+// mean plays several seeds, since one play turns on where its last cycle happens to end.
+func (s scenario) mean() (mean result) {
+	const seeds = 6
+	for s.seed = 1; s.seed <= seeds; s.seed++ {
+		r := s.run()
+		mean = result{mean.goodput + r.goodput/seeds, mean.refused + r.refused/seeds, mean.fairness + r.fairness/seeds}
+	}
+	return mean
 }
 
 func TestAQuotaIsUsedWhenAnswersOutlastItsPeriod(t *testing.T) {

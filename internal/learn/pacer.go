@@ -22,30 +22,43 @@ const (
 //
 //	rate = W × (1 + margin × x + max(0, x−1)²)
 //
-// So an unchanged limit refuses one call in a cycle, and a raised one is found ever faster. A cycle grows with
-// √W: a slow client gains on a fast one, and those that share a limit converge. Only calls that had to wait
-// advance x, so an idle client does not grow bold. Until W is measured the rate grows exponentially: slow start.
+// So an unchanged limit refuses one call in a cycle, and a raised one is found ever faster, though never faster
+// than in slow start. A cycle grows with 1 + √W: a slow client gains on a fast one, and those that share a limit
+// converge. Only calls that had to wait advance x, so an idle client does not grow bold. Until W is measured the
+// rate grows exponentially: slow start.
 type pacer struct {
 	on       bool
 	estimate float64 // W
+	sure     float64 // W, less the allowance for a steep climb
 	cycle    float64 // zero in slow start
 	climbed  float64 // calls of this cycle
 	proven   bool    // some cycle has climbed to its W
+	rounds   int
 	next     seconds // the earliest time for a send
+	depth    seconds // how much unused time calls may catch up on, as they could in the server's bucket
 	idle     seconds // all the time in which a call could have gone, and none came
-	backoff  seconds // not zero while nothing is admitted
 	rtt      seconds // of a refusal
+	backoff  backoff
 
 	// W is measured from base to last. base moves up to middle when enough has been admitted since.
 	first, base, middle, last mark
 	round                     round
 }
 
+// backoff is the rest between tries while nothing is admitted. It is zero at other times.
+type backoff struct {
+	rest  seconds
+	after int64 // the last call that was sent before it
+	tries int
+	shed  int // calls that have given up since the last try
+}
+
+func (p *pacer) backsOff() bool { return p.backoff.rest > 0 }
+
 // round is a refusal, and those of the calls that were on their way when it came. It holds the state before them.
 type round struct {
 	estimate, rate float64
 	progress       float64 // through the cycle, up to 1
-	price          float64 // how many refusals it takes to end a cycle
 }
 
 // mark is the moment at which a refused call was sent.
@@ -60,58 +73,90 @@ func (m mark) admittedSince(earlier mark) float64 {
 
 // merge returns the later of two marks. The refusal of other was the last to be heard.
 func (m mark) merge(other mark) mark {
-	return mark{max(m.sent, other.sent), other.refused, max(m.at, other.at), max(m.idle, other.idle)}
+	if other.sent > m.sent {
+		return other
+	}
+	m.refused = other.refused
+	return m
 }
 
 // start begins slow start at m.
 func (p *pacer) start(m mark, rate float64) {
-	*p = pacer{on: true, estimate: rate, first: m, base: m, middle: m, last: m, rtt: p.rtt}
+	*p = pacer{on: true, estimate: rate, sure: rate, depth: memory, first: m, base: m, middle: m, last: m, rtt: p.rtt}
 	p.next = m.at + 1/p.rate()
 }
 
 func (p *pacer) rate() float64 {
+	const eFold seconds = 0.25 // so that a thousand calls a second are reached in under two
+	exponential := max(0, p.climbed+1-p.cycle) / max(eFold, roundTrips*p.rtt)
 	if p.cycle == 0 {
-		const eFold seconds = 0.25 // so that a thousand calls a second are reached in under two
-		return p.estimate + (p.climbed+1)/max(eFold, roundTrips*p.rtt)
+		return p.estimate + exponential
 	}
 	x := 2*p.climbed/p.cycle - 1
 	overdue := max(0, x-1)
-	return p.estimate * (1 + margin*x + overdue*overdue)
+	return p.estimate*(1+margin*x) + min(p.estimate*overdue*overdue, exponential)
 }
+
+// idleAt is idle, with the time that calls may yet catch up on.
+func (p *pacer) idleAt(now seconds) seconds { return p.idle + max(0, now-p.next) }
 
 // spend records a send. One that has waited may be a little late, which the next makes up for.
 func (p *pacer) spend(now seconds, queued bool) {
-	due := max(p.next, now)
-	if queued {
+	due := max(p.next, now-p.depth-jitter)
+	if p.backsOff() {
+		due = now
+	} else if queued {
 		due = max(p.next, now-jitter)
 		p.climbed++
 	}
 	p.idle += due - p.next
-	p.next = due + max(1/p.rate(), p.backoff)
+	p.next, p.backoff.shed = due+max(1/p.rate(), p.backoff.rest), 0
 }
 
-// beginRound records the refusal of a call that was sent after the last round. pause is the server's wait.
-func (p *pacer) beginRound(m mark, now, pause seconds, price float64) {
+// shed records a call that gave up. A rest that loses many calls costs more than a try would.
+func (p *pacer) shed(now seconds) {
+	if p.backoff.shed++; p.backsOff() && p.backoff.shed >= enough {
+		p.next = min(p.next, now)
+	}
+}
+
+// pass ends a backoff at the first try that is admitted.
+func (p *pacer) pass(m mark, now seconds) {
+	if p.backsOff() && m.sent > p.backoff.after {
+		p.backoff.rest, p.next = 0, min(p.next, now)
+	}
+}
+
+// beginRound records the refusal of a call that was sent after the last round. pause is the server's wait,
+// and chance the share of calls that are refused at any rate.
+func (p *pacer) beginRound(m mark, sent int64, now, pause seconds, chance float64) {
 	if m.admittedSince(p.last) <= 0 {
-		// That tells nothing of the rate. Back off exponentially, unless the server has said when.
-		p.backoff, p.next = min(max((now-p.last.at)/4, 1/p.rate()), longestBackoff), now
-		if pause == 0 {
-			p.next += p.backoff
+		// That tells nothing of the rate. Back off exponentially, unless the server has said when. Some servers
+		// count refusals too, so the tries begin well under the rate.
+		const gaps = 4
+		p.backoff = backoff{rest: min(max(now-p.last.at, gaps/p.rate()), longestBackoff), after: sent, tries: p.backoff.tries + 1}
+		if p.next = now; pause == 0 {
+			p.next += p.backoff.rest
 		}
 		return
 	}
 	if m.admittedSince(p.middle) >= enough && m.at-p.middle.at >= enough*jitter {
 		p.base, p.middle = p.middle, m
 	}
+	// A call was refused with time still saved up, so the server saves less.
+	if saved := m.at - p.next; saved > jitter && pause <= longestBackoff {
+		p.depth = max(0, min(p.depth, m.at-p.last.at)-saved) / 2
+	}
 	p.proven = p.proven || p.cycle > 0 && p.climbed >= p.cycle/2 && m.admittedSince(p.last) >= enough
-	p.round = round{p.estimate, p.rate(), min(1, (p.climbed+1)/p.cycle), price}
-	p.last, p.backoff = m, 0
-	p.slowDown(now, pause)
+	p.round = round{p.estimate, p.rate(), min(1, (p.climbed+1)/p.cycle)}
+	p.idle = max(p.idle, m.idle)
+	p.last, p.backoff, p.rounds = m, backoff{}, p.rounds+1
+	p.slowDown(now, pause, chance)
 }
 
 // extendRound records the refusal of a call that was already on its way as the round began.
-func (p *pacer) extendRound(m mark, now, pause seconds) {
-	if p.backoff > 0 {
+func (p *pacer) extendRound(m mark, now, pause seconds, chance float64) {
+	if p.backsOff() {
 		return
 	}
 	m = p.last.merge(m)
@@ -121,28 +166,32 @@ func (p *pacer) extendRound(m mark, now, pause seconds) {
 		}
 	}
 	if p.last = m; p.first != m {
-		p.slowDown(now, pause)
+		p.slowDown(now, pause, chance)
 	}
 }
 
-func (p *pacer) slowDown(now, pause seconds) {
+func (p *pacer) slowDown(now, pause seconds, chance float64) {
 	// The refusal that ends a whole cycle was expected, and counts as admitted.
 	r, busy := p.round, p.last.at-p.base.at-(p.last.idle-p.base.idle)
-	measured := max(1, p.last.admittedSince(p.base)+r.progress) / max(busy, jitter)
-	p.estimate = min(r.rate, measured)
+	measured := max(1, p.last.admittedSince(p.base)+r.progress) / max(busy, jitter) / (1 - chance)
+	p.sure = min(r.rate, measured)
+	p.estimate = p.sure
 	if p.last.admittedSince(p.first) >= 2*enough {
-		// After a steep climb the mean says too little, if the server had more to give than it could save up.
-		p.estimate = max(p.estimate, min(backTo*max(r.rate, r.estimate), 2*measured))
 		// W falls gently, unless it is so far off that it must have been measured on a saved-up burst.
 		const farOff = 4
 		if p.proven || r.estimate < farOff*measured {
-			p.estimate = max(p.estimate, backTo*r.estimate)
+			p.sure = max(p.sure, backTo*r.estimate)
+		}
+		// After a climb the limit lies between the mean and the last rate, and nearer the mean if the server saves up.
+		p.estimate = p.sure
+		if r.progress == 1 {
+			p.estimate = max(p.sure, min(measured+(r.rate-measured)/3, 2*measured))
 		}
 	}
 
-	// A cycle outlasts several pauses, to be worth one. But an estimate that rests on few calls is soon tested again.
-	const pauses, evidence = 4, 3
-	worth := max(r.price*cycleAtOne*math.Sqrt(p.estimate), pauses*min(pause, longestBackoff)*p.estimate)
+	// A cycle outlasts a pause, to be worth one. But an estimate that rests on few calls is soon tested again.
+	const pauses, evidence = 2, 3
+	worth := max(cycleAtOne*(1+math.Sqrt(p.estimate))/2, pauses*min(pause, longestBackoff)*p.estimate)
 	p.cycle = max(min(worth, evidence*p.last.admittedSince(p.first)), roundTrips*p.rtt*p.estimate, enough/2)
 
 	// It is not known how much of a rounded pause the server saves up, so half of it counts as idle.

@@ -63,12 +63,12 @@ func TestAnEstimateFromASavedUpBurstFallsAtOnce(t *testing.T) {
 	var p pacer
 	p.start(mark{at: 1}, 0)
 	p.climbed = 200
-	p.beginRound(mark{sent: 161, refused: 1, at: 1.5}, 1.5, 0, 1)
+	p.beginRound(mark{sent: 161, refused: 1, at: 1.5}, 0, 1.5, 0, 0)
 	if p.estimate < 300 {
 		t.Fatalf("160 calls in half a second gave %.0f a second", p.estimate)
 	}
 	p.climbed = 20
-	p.beginRound(mark{sent: 181, refused: 5, at: 2.5}, 2.5, 0, 1)
+	p.beginRound(mark{sent: 181, refused: 5, at: 2.5}, 0, 2.5, 0, 0)
 	if p.estimate > 40 {
 		t.Errorf("16 calls in the next second left it at %.0f", p.estimate)
 	}
@@ -87,5 +87,24 @@ func TestAReadingFromBeforeAResetDoesNotSetThePaceAfterIt(t *testing.T) {
 	e.Observe(answered, e.Spend(sent, 1, true), window(0, time.Millisecond), Passed, 0)
 	if wait := e.Wait(answered, 1); wait > time.Second {
 		t.Errorf("it waits %v in a window that has just opened", wait)
+	}
+}
+
+func TestACapThatWasTakenTooLowIsRaisedAndKept(t *testing.T) {
+	const size = 10
+	c := inFlightCap{size: size, votes: mostVotes, on: true}
+	c.refuse(size - 1) // the server still counted a call that was abandoned
+	for range 3 * probeEvery {
+		if others := c.room() - 1; others < size {
+			c.pass(others)
+		} else {
+			c.refuse(others)
+		}
+		if !c.on {
+			t.Fatal("the cap was given up")
+		}
+	}
+	if c.size != size {
+		t.Errorf("the cap is %d, want %d", c.size, size)
 	}
 }

@@ -118,7 +118,7 @@ func (r *replica) arrive() {
 func (r *replica) serve() {
 	r.timer++
 	for now, timer := r.time(), r.timer; r.waiting > 0; r.waiting-- {
-		if wait := max(r.pause.Left(now), r.quota.Wait(now), r.throttle.Wait(now, r.blocked)); wait > 0 {
+		if wait := max(r.pause.Left(now), r.quota.Wait(now), r.throttle.Wait(now)); wait > 0 {
 			r.blocked = true
 			r.after(wait.Seconds(), func() {
 				if r.timer == timer {

@@ -5,6 +5,9 @@ import "time"
 // UntilDone is the wait of a call that can go only when another has ended.
 const UntilDone time.Duration = 1<<63 - 1
 
+// patience is how many times a Throttle takes a refusal at its word before it looks for another cause.
+const patience = 3
+
 // Throttle learns a limit that no header states, from refusals alone. It holds nobody back until they are
 // dense, or state a pause. The zero value is ready to use.
 type Throttle struct {
@@ -12,32 +15,29 @@ type Throttle struct {
 	NoCap bool
 
 	clock
-	sent, refused      int64
-	believed           int64 // refusals that were taken for a limit's
-	roundEnd           int64 // the last call that was sent before the last slowing down
-	inFlight           int
-	admits             bool    // the server is known to admit some calls
-	usedAt             seconds // the last refusal, or the last call that was held back
-	awayFor, awayUntil seconds // see respite
+	sent, refused int64
+	roundEnd      int64 // the last call that was sent before the last slowing down
+	inFlight      int
+	admits        bool    // the server is known to admit some calls
+	usedAt        seconds // the last refusal, or the last call that was held back
+	chance        chance
 	limit
 }
 
 // limit is what a Throttle has inferred, and may have to forget.
 type limit struct {
-	run       run
-	pacer     pacer
-	cap       inFlightCap
-	chance    chance
-	easing    bool // the pacer only lets out the calls that one pause has held
-	restraint restraint
+	run   run
+	pacer pacer
+	cap   inFlightCap
+	trial trial
 }
 
 // Ticket ties an answer to the moment at which its call was sent. The zero Ticket stands for a call that the
 // Throttle did not see leave.
 type Ticket struct {
 	mark
-	others int // in flight
-	open   bool
+	others      int // in flight
+	paced, open bool
 }
 
 // Verdict is what a Throttle makes of a refusal.
@@ -60,16 +60,16 @@ func (t *Throttle) now(at time.Time) seconds {
 // back would only make them fail later.
 func (t *Throttle) hopeless() bool { return !t.admits && t.inFlight == 0 && t.pacer.on }
 
-func (t *Throttle) paces(queued bool) bool {
-	return t.pacer.on && !t.cap.on && !t.hopeless() && (queued || !t.easing) && t.sent >= t.restraint.free.to
+func (t *Throttle) paces() bool {
+	return t.pacer.on && !t.cap.on && !t.hopeless() && t.sent >= t.trial.to
 }
 
 // Wait is how long to wait before asking again, or 0 if a call may go.
-func (t *Throttle) Wait(at time.Time, queued bool) time.Duration {
+func (t *Throttle) Wait(at time.Time) time.Duration {
 	switch now := t.now(at); {
 	case t.cap.on && t.inFlight >= t.cap.room():
 		return UntilDone
-	case t.paces(queued) && !t.chance.bursting(t.sent, now, &t.pacer):
+	case t.paces():
 		return duration(t.pacer.next - now)
 	}
 	return 0
@@ -78,19 +78,25 @@ func (t *Throttle) Wait(at time.Time, queued bool) time.Duration {
 // Spend records a call that is being sent. Its ticket must come back to Done.
 func (t *Throttle) Spend(at time.Time, queued bool) Ticket {
 	now := t.now(at)
-	if t.paces(queued) {
+	paced := t.paces()
+	if paced {
 		t.pacer.spend(now, queued)
 	}
-	if t.pacer.on && t.chance.bursting(t.sent, now, &t.pacer) {
-		t.chance.whole = t.sent+1 == t.chance.to
+	if paced = paced && (t.pacer.cycle > 0 || t.chance.share(now) == 0); paced {
+		t.chance.countPaced()
 	}
 	if queued {
 		t.usedAt = now
 	}
-	t.sent++
+	if t.sent++; t.sent == t.trial.to {
+		t.trial.end(now, &t.pacer)
+	}
 	t.inFlight++
-	return Ticket{mark{t.sent, t.refused, now, t.pacer.idle}, t.inFlight - 1, true}
+	return Ticket{mark{t.sent, t.refused, now, t.pacer.idleAt(now)}, t.inFlight - 1, paced, true}
 }
+
+// Shed records a call that was held back, and gave up.
+func (t *Throttle) Shed(at time.Time) { t.pacer.shed(t.now(at)) }
 
 // Done ends a call, with its body. It does nothing the second time.
 func (t *Throttle) Done(k *Ticket) {
@@ -109,24 +115,26 @@ func (t *Throttle) Pass(at time.Time, k *Ticket) {
 	if t.admits = true; k.sent == 0 {
 		return
 	}
-	if k.sent > t.run.from.sent {
+	if k.sent > t.run.from {
 		t.run.passed++
 	}
-	if t.restraint.pass(k) {
-		t.lift(now)
-	}
+	p.pass(k.mark, now)
 	capped := t.cap.on
-	if t.cap.pass(t.others(k)); capped && !t.cap.on {
+	switch t.cap.pass(t.others(k)); {
+	case capped && !t.cap.on:
 		t.start(now, float64(t.inFlight)/max(now-k.at, jitter)) // Little's law
-	}
-	if p.backoff > 0 && k.sent > t.roundEnd {
-		p.backoff, p.next = 0, min(p.next, now)
+	case t.trial.pass(k.mark):
+		t.chance.find(now)
+		t.run = run{}
+		t.start(now, max(p.estimate, t.trial.rate))
 	}
 }
 
+// start begins slow start. No trial has yet borne the limit out, so the first refusal brings one.
 func (t *Throttle) start(now seconds, rate float64) {
-	t.pacer.start(mark{sent: t.sent, refused: t.believed, at: now}, rate)
-	t.roundEnd, t.easing, t.chance.peak = t.sent, false, never // until a burst has borne it out
+	m := mark{sent: t.sent, refused: t.refused, at: now}
+	t.pacer.start(m, rate)
+	t.roundEnd, t.trial = t.sent, trial{peak: never}
 }
 
 // Widen records that calls which were not paced now will be. The rate was measured without them, so slow start
@@ -145,88 +153,55 @@ func (t *Throttle) Refuse(k *Ticket, a *Answer, admits bool) Verdict {
 	t.Done(k)
 	believed := k.sent == 0 || t.refuse(k, now, pause, ambiguous)
 	if !t.pacer.on && pause > 0 && !ambiguous && believed {
-		t.start(now, 0)
-		t.easing = true
+		t.start(now, 0) // to let out the calls that the pause holds
 	}
-	proven := !ambiguous || t.pacer.on && !t.easing && t.sent > t.restraint.slower.to
-	return Verdict{Limit: believed && proven && !t.hopeless(), Binds: believed}
+	limited := (believed || t.chance.share(now) == 0) && (!ambiguous || t.pacer.on)
+	return Verdict{Limit: limited && !t.hopeless(), Binds: believed}
 }
 
 // refuse reports whether the refusal is taken for a limit's. One that asks for a long pause always is.
 func (t *Throttle) refuse(k *Ticket, now, pause seconds, ambiguous bool) (believed bool) {
-	p, c, r := &t.pacer, &t.chance, &t.restraint
-	sameRound := k.sent <= t.roundEnd || r.free.has(k.sent)
-	if p.on && !sameRound && k.sent > c.to { // of calls sent together, any may have come last
-		if !t.NoCap {
-			t.cap.refuse(t.others(k))
-		}
-		if !t.cap.on {
-			r.alternate(k.sent-t.run.to.sent, t.sent, now, p.rate(), c.testsDue > 0 || now < t.awayUntil+recent)
-		}
-	}
+	p, chance, others := &t.pacer, t.chance.share(now), t.others(k)
 	t.refused++
+	if k.paced {
+		t.chance.refused++
+	}
 	p.rtt = now - k.at
-	dense := t.run.add(mark{k.sent, t.refused, k.at, 0})
-	switch testsDue := c.testsDue; {
-	case now < t.awayUntil:
-		return pause > longestBackoff
-	case !p.on || t.easing:
-		t.begin(now, dense || t.easing && !sameRound && !ambiguous, ambiguous)
-	case sameRound:
-		t.believed++
-		p.extendRound(mark{k.sent, t.believed, k.at, k.idle}, now, pause)
-	case r.slower.has(k.sent):
-		if r.refuse() {
-			t.lift(now)
+	m := mark{k.sent, t.refused, k.at, k.idle}
+	switch dense := t.run.add(k.sent, chance); {
+	case p.on && k.sent <= t.roundEnd:
+		p.extendRound(m, now, pause, chance)
+		if t.trial.has(k.sent) {
+			return t.trial.refuse()
 		}
-	case t.cap.on || p.backoff > 0 || pause > longestBackoff || !c.needsTest(p.estimate) || c.try(k.sent, t.sent, now, dense, p):
-		t.slowDown(k, now, pause)
-		if ambiguous && p.backoff > 0 && t.believed-p.last.refused > enough {
-			t.limit = limit{} // an outage
+	case chance > 0 && !dense && pause <= longestBackoff:
+		return false
+	case !p.on:
+		// What may be a fault is paced only if calls pass among it. An outage is the breaker's business.
+		if dense && (!ambiguous || t.run.passed > 1) {
+			t.start(now, 0)
 		}
 	default:
-		if testsDue == 0 && c.testsDue > 0 { // the fall was chance's doing, so it is undone
-			if c.peak == never {
-				t.start(now, p.rate())
-			} else {
-				p.estimate = c.peak
-			}
+		if !t.NoCap {
+			t.cap.refuse(others)
 		}
-		return false
+		// The round spends half of the evidence, and makes chance half as credible.
+		t.roundEnd, t.run.score, t.chance.found = t.sent, t.run.score/2, t.chance.found/2
+		p.beginRound(m, t.sent, now, pause, chance)
+		if ambiguous && p.backoff.tries > patience {
+			t.limit = limit{} // an outage
+		} else if t.trial.isDue(p, t.chance.passing()) && t.mayTry(pause) {
+			t.trial.begin(k.at, t.sent, t.chance.passing(), p)
+			t.roundEnd = t.trial.to
+			return false
+		}
 	}
 	return true
 }
 
-func (t *Throttle) begin(now seconds, dense, ambiguous bool) {
-	if dense && !ambiguous {
-		t.start(now, 0)
-	} else if dense {
-		if rate, calls := t.restraint.beginSlower(t.sent, &t.run); rate > 0 {
-			t.start(now, rate)
-			t.pacer.cycle = calls
-		}
-	}
-}
-
-func (t *Throttle) slowDown(k *Ticket, now, pause seconds) {
-	price := 1.0
-	if t.chance.testsDue > 0 && t.pacer.climbed >= t.pacer.cycle {
-		price = burst
-	}
-	t.believed, t.roundEnd = t.believed+max(1, t.chance.count), t.sent
-	t.pacer.beginRound(mark{k.sent, t.believed, k.at, k.idle}, now, pause, price)
-	if t.pacer.backoff == 0 {
-		t.chance.believe(&t.pacer)
-	}
-}
-
-// lift gives up a limit that has proved needless.
-func (t *Throttle) lift(now seconds) {
-	if now > t.awayUntil+recent {
-		t.awayFor = 0
-	}
-	t.awayFor = min(max(respite, 4*t.awayFor), memory/2)
-	t.limit, t.awayUntil = limit{}, now+t.awayFor
+// mayTry reports whether a trial may follow a refusal. It would flout a stated pause, so the first few are obeyed.
+func (t *Throttle) mayTry(pause seconds) bool {
+	return !t.cap.on && (pause == 0 || pause <= longestBackoff && t.pacer.rounds >= patience && !t.pacer.backsOff())
 }
 
 // InFlight counts the calls that have a ticket and are not done.
@@ -250,7 +225,7 @@ func (t *Throttle) View(at time.Time) View {
 	switch t.now(at); {
 	case t.cap.on:
 		return View{Source: FromConcurrency, Cap: t.cap.size, Remaining: float64(max(0, t.cap.size-t.inFlight))}
-	case t.pacer.on && !t.easing:
+	case t.pacer.on:
 		return View{Source: FromRefusals, Rate: t.pacer.rate(), Remaining: -1}
 	}
 	return View{Remaining: -1}
