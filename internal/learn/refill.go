@@ -37,7 +37,7 @@ func (f *refill) infer(now seconds, used float64, left, grain, took seconds) {
 		f.inferred = max(f.inferred, (used-1)/(left+grain+took))
 		f.likely = max(f.likely, (used-1)/(left+grain))
 	case now >= f.dueAt || used < f.used:
-		f.used, f.left, f.dueAt = used, left, now+left-grain
+		f.used, f.left, f.dueAt = used, left, now-took+left-grain
 	}
 }
 

@@ -22,6 +22,15 @@ func TestSendsAreForgottenThoughNoReadingComes(t *testing.T) {
 	runtime.KeepAlive(&e)
 }
 
+func TestASlowAnswerDoesNotMakeTheNextWindowLookLikeABucket(t *testing.T) {
+	var f refill
+	f.infer(1.2, 10, 0.3, 0.001, 0.5) // of a window that ended at 1
+	f.infer(1.3, 20, 0.9, 0.001, 0.2)
+	if f.known() > 0 {
+		t.Errorf("it infers a refill of %.0f a second", f.known())
+	}
+}
+
 func TestAResetOutlivesARateThatWasWronglyInferred(t *testing.T) {
 	spent := &quota.Reading{Limit: 10, Reset: time.Second, Grain: time.Millisecond}
 	var e Estimator
