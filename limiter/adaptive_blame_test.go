@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
-
 	"time"
 
 	"github.com/steady/steady"
@@ -143,7 +142,7 @@ func TestRefusalsOfChanceLeaveWhatAPlainClientGets(t *testing.T) {
 		t.Skip("slow")
 	}
 	for _, status := range []int{http.StatusTooManyRequests, http.StatusServiceUnavailable} {
-		for _, share := range []float64{0.1, 0.3, 0.6} {
+		for _, share := range []float64{0.1, 0.3, 0.6, 0.8} {
 			inBubble(t, fmt.Sprint(status, " for ", share), func(t *testing.T) {
 				var mu sync.Mutex
 				random := rand.New(rand.NewPCG(1, 2))

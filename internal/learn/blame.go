@@ -1,6 +1,7 @@
 package learn
 
 import (
+	"math"
 	"slices"
 
 	"github.com/steady/steady/internal/endpoint"
@@ -21,7 +22,7 @@ type suspects struct {
 	discounted float64 // taken off novelty since the last refusal
 	wide       bool
 
-	// A value that keeps turning up among the passing calls, and in no refused one, is cleared. It need not be
+	// A value that keeps turning up among the passing calls, and in no recent refused one, is cleared. It need not be
 	// most of them, since the queue decides whose turn it is.
 	passes  []endpoint.Trait // oldest first
 	cleared []endpoint.Trait
@@ -62,7 +63,7 @@ func (b *Blame) Pass(call *endpoint.Traits) {
 }
 
 func (s *suspects) pass(value endpoint.Trait) {
-	if !s.wide || len(s.cleared) >= widenAt {
+	if len(s.cleared) >= widenAt {
 		return
 	}
 	if len(s.passes) == remembered/2 {
@@ -75,9 +76,20 @@ func (s *suspects) pass(value endpoint.Trait) {
 			times++
 		}
 	}
-	if times >= widenAt && !slices.Contains(s.latest, value) {
+	if times >= widenAt && s.isSpared(value, float64(times)/(remembered/2+1)) {
 		s.cleared = append(s.cleared, value)
 	}
+}
+
+// isSpared reports whether a value with a share of the calls has gone unrefused for longer than luck explains.
+func (s *suspects) isSpared(value endpoint.Trait, share float64) bool {
+	const luck = 1e-4
+	for since := range s.latest {
+		if s.latest[len(s.latest)-1-since] == value {
+			return math.Pow(1-share, float64(since)) < luck
+		}
+	}
+	return true
 }
 
 // Refuse records a refusal. local says that it is known to be of the call's own route.

@@ -5,8 +5,6 @@ import "math"
 const (
 	// sunk is the share of its peak to which an estimate may fall before the refusals are tested.
 	sunk = 0.75
-	// futile is a share of paced calls that pass, so low that pacing is in doubt.
-	futile = 1.0 / 3
 	// passesOfTrial is how many calls of a trial should pass if its refusals are chance, and mostOfTrial bounds its size.
 	passesOfTrial, mostOfTrial = 4.5, 32
 	// firstTerm is how long a finding of chance stands. One that is soon made again stands four times as long.
@@ -38,6 +36,9 @@ func (c *chance) countPaced() {
 // passing is the share of paced calls that pass, by Laplace's rule of succession.
 func (c *chance) passing() float64 { return (max(0, c.paced-c.refused) + 1) / (c.paced + 2) }
 
+// isFutile reports whether pacing leaves over a third of calls refused, by more than a standard error.
+func (c *chance) isFutile() bool { return c.passing()+0.5/math.Sqrt(c.paced) < 2.0/3 }
+
 func (c *chance) find(now seconds) {
 	if now > c.until+firstTerm {
 		c.term = 0
@@ -62,8 +63,8 @@ func (t *trial) has(call int64) bool { return t.from < call && call <= t.to }
 
 // isDue hears of each round of refusals. It reports whether the estimate has sunk, or pacing seems futile. Trials
 // that bear the limit out make both tests exponentially harder to meet.
-func (t *trial) isDue(p *pacer, passing float64) bool {
-	if t.rounds++; passing < futile && float64(t.rounds) >= math.Exp2(t.stood) {
+func (t *trial) isDue(p *pacer, futile bool) bool {
+	if t.rounds++; futile && float64(t.rounds) >= math.Exp2(t.stood) {
 		return true
 	} else if p.backsOff() {
 		return false

@@ -36,6 +36,7 @@ type pacer struct {
 	rounds   int
 	next     seconds // the earliest time for a send
 	depth    seconds // how much unused time calls may catch up on, as they could in the server's bucket
+	rounding seconds // by which the last pause was probably too long, and which waiting calls make up for
 	idle     seconds // all the time in which a call could have gone, and none came
 	rtt      seconds // of a refusal
 	backoff  backoff
@@ -63,8 +64,8 @@ type round struct {
 
 // mark is the moment at which a refused call was sent.
 type mark struct {
-	sent, refused int64 // in all
-	at, idle      seconds
+	sent, refused, failed int64 // in all
+	at, idle              seconds
 }
 
 func (m mark) admittedSince(earlier mark) float64 {
@@ -76,7 +77,7 @@ func (m mark) merge(other mark) mark {
 	if other.sent > m.sent {
 		return other
 	}
-	m.refused = other.refused
+	m.refused, m.failed = other.refused, other.failed
 	return m
 }
 
@@ -106,7 +107,7 @@ func (p *pacer) spend(now seconds, queued bool) {
 	if p.backsOff() {
 		due = now
 	} else if queued {
-		due = max(p.next, now-jitter)
+		due = max(p.next, now-min(p.depth, p.rounding)-jitter)
 		p.climbed++
 	}
 	p.idle += due - p.next
@@ -130,8 +131,8 @@ func (p *pacer) pass(m mark, now seconds) {
 // beginRound records the refusal of a call that was sent after the last round. pause is the server's wait,
 // and chance the share of calls that are refused at any rate.
 func (p *pacer) beginRound(m mark, sent int64, now, pause seconds, chance float64) {
-	if m.admittedSince(p.last) <= 0 {
-		// That tells nothing of the rate. Back off exponentially, unless the server has said when. Some servers
+	if m.admittedSince(p.last) <= float64(m.failed-p.last.failed) {
+		// Nothing has passed, which tells nothing of the rate. Back off exponentially, unless the server has said when. Some servers
 		// count refusals too, so the tries begin well under the rate.
 		const gaps = 4
 		p.backoff = backoff{rest: min(max(now-p.last.at, gaps/p.rate()), longestBackoff), after: sent, tries: p.backoff.tries + 1}
@@ -194,6 +195,6 @@ func (p *pacer) slowDown(now, pause seconds, chance float64) {
 	worth := max(cycleAtOne*(1+math.Sqrt(p.estimate))/2, pauses*min(pause, longestBackoff)*p.estimate)
 	p.cycle = max(min(worth, evidence*p.last.admittedSince(p.first)), roundTrips*p.rtt*p.estimate, enough/2)
 
-	// It is not known how much of a rounded pause the server saves up, so half of it counts as idle.
-	p.climbed, p.next = 0, now+max(1/p.estimate, min(pause, 1)/2)
+	p.rounding = min(pause, 1) / 2
+	p.climbed, p.next = 0, now+max(1/p.estimate, p.rounding)
 }

@@ -16,6 +16,7 @@ type Throttle struct {
 
 	clock
 	sent, refused int64
+	failed        int64 // calls that ended with neither a pass nor a refusal
 	roundEnd      int64 // the last call that was sent before the last slowing down
 	inFlight      int
 	admits        bool    // the server is known to admit some calls
@@ -36,8 +37,8 @@ type limit struct {
 // Throttle did not see leave.
 type Ticket struct {
 	mark
-	others      int // in flight
-	paced, open bool
+	others             int // in flight
+	paced, heard, open bool
 }
 
 // Verdict is what a Throttle makes of a refusal.
@@ -92,7 +93,7 @@ func (t *Throttle) Spend(at time.Time, queued bool) Ticket {
 		t.trial.end(now, &t.pacer)
 	}
 	t.inFlight++
-	return Ticket{mark{t.sent, t.refused, now, t.pacer.idleAt(now)}, t.inFlight - 1, paced, true}
+	return Ticket{mark: mark{t.sent, t.refused, t.failed, now, t.pacer.idleAt(now)}, others: t.inFlight - 1, paced: paced, open: true}
 }
 
 // Shed records a call that was held back, and gave up.
@@ -103,6 +104,9 @@ func (t *Throttle) Done(k *Ticket) {
 	if k.open {
 		k.open = false
 		t.inFlight--
+		if !k.heard {
+			t.failed++
+		}
 	}
 }
 
@@ -112,7 +116,7 @@ func (t *Throttle) others(k *Ticket) int { return max(0, k.others-int(t.refused-
 // Pass records a call that the server took on.
 func (t *Throttle) Pass(at time.Time, k *Ticket) {
 	now, p := t.now(at), &t.pacer
-	if t.admits = true; k.sent == 0 {
+	if t.admits, k.heard = true, true; k.sent == 0 {
 		return
 	}
 	if k.sent > t.run.from {
@@ -132,7 +136,7 @@ func (t *Throttle) Pass(at time.Time, k *Ticket) {
 
 // start begins slow start. No trial has yet borne the limit out, so the first refusal brings one.
 func (t *Throttle) start(now seconds, rate float64) {
-	m := mark{sent: t.sent, refused: t.refused, at: now}
+	m := mark{sent: t.sent, refused: t.refused, failed: t.failed, at: now}
 	t.pacer.start(m, rate)
 	t.roundEnd, t.trial = t.sent, trial{peak: never}
 }
@@ -149,7 +153,7 @@ func (t *Throttle) Widen(at time.Time) {
 // that the server is known to admit calls like this one at times.
 func (t *Throttle) Refuse(k *Ticket, a *Answer, admits bool) Verdict {
 	now, pause, ambiguous := t.now(a.At), a.Pause.Seconds(), a.Outcome == Unavailable
-	t.usedAt, t.admits = now, admits
+	t.usedAt, t.admits, k.heard = now, admits, true
 	t.Done(k)
 	believed := k.sent == 0 || t.refuse(k, now, pause, ambiguous)
 	if !t.pacer.on && pause > 0 && !ambiguous && believed {
@@ -167,7 +171,7 @@ func (t *Throttle) refuse(k *Ticket, now, pause seconds, ambiguous bool) (believ
 		t.chance.refused++
 	}
 	p.rtt = now - k.at
-	m := mark{k.sent, t.refused, k.at, k.idle}
+	m := mark{k.sent, t.refused, t.failed, k.at, k.idle}
 	switch dense := t.run.add(k.sent, chance); {
 	case p.on && k.sent <= t.roundEnd:
 		p.extendRound(m, now, pause, chance)
@@ -190,7 +194,7 @@ func (t *Throttle) refuse(k *Ticket, now, pause seconds, ambiguous bool) (believ
 		p.beginRound(m, t.sent, now, pause, chance)
 		if ambiguous && p.backoff.tries > patience {
 			t.limit = limit{} // an outage
-		} else if t.trial.isDue(p, t.chance.passing()) && t.mayTry(pause) {
+		} else if t.trial.isDue(p, t.chance.isFutile()) && t.mayTry(pause) {
 			t.trial.begin(k.at, t.sent, t.chance.passing(), p)
 			t.roundEnd = t.trial.to
 			return false

@@ -107,10 +107,10 @@ func (c *Claim) read(now time.Time, ch *charge, r *quota.Reading, status int) (c
 	s := ch.counter.(*stated)
 	changed = !s.Known(now) || s.Limit() != r.Limit
 	outcome := learn.Unknown
-	switch {
-	case status == http.StatusOK:
+	switch status {
+	case http.StatusOK:
 		outcome = learn.Passed
-	case status == http.StatusTooManyRequests:
+	case http.StatusTooManyRequests:
 		if r.Remaining < max(s.Cost(max(ch.cost, ch.estimate.tokens)), margin*r.Limit) {
 			outcome = learn.Refused
 		}

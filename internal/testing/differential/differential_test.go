@@ -57,6 +57,7 @@ func TestABreakerThatBlamesTheWholeHostIsCaught(t *testing.T) {
 
 type sweep struct {
 	scenarios, worse int
+	worseIfTrue      int // those that are also worse if the server states its waits truly
 	all, worst       comparison
 	worstSeed        uint64
 }
@@ -70,13 +71,20 @@ func runSweep(t *testing.T, first, scenarios uint64) (r sweep) {
 		r.all.plain += all.plain
 		if worst.isWorse() {
 			r.worse++
+			if s.overstates() {
+				s.trueWaits = true
+				_, worst = s.compare(t, defaultStack)
+			}
+		}
+		if worst.isWorse() {
+			r.worseIfTrue++
 			t.Logf("steady completed %v\n%v", worst, s)
 		}
 		if worst.ratio() < r.worst.ratio() {
 			r.worst, r.worstSeed = worst, seed
 		}
 	}
-	t.Logf("worse in %d of %d scenarios", r.worse, r.scenarios)
+	t.Logf("worse in %d of %d scenarios, and in %d if stated waits are true", r.worse, r.scenarios, r.worseIfTrue)
 	return r
 }
 
@@ -85,7 +93,7 @@ func TestSweep(t *testing.T) {
 	if *seeds == 0 {
 		t.Skip("a long search: run it with make sweep")
 	}
-	if r := runSweep(t, *from, *seeds); float64(r.worse) > mostWorse*float64(r.scenarios) {
+	if r := runSweep(t, *from, *seeds); float64(r.worseIfTrue) > mostWorse*float64(r.scenarios) {
 		t.Errorf("want at most %g%%", 100*mostWorse)
 	}
 }
@@ -94,11 +102,13 @@ func TestSweep(t *testing.T) {
 func TestFigureAgainstAPlainClient(t *testing.T) {
 	figure.SkipUnlessWanted(t)
 	r := runSweep(t, 1_000_000, 500)
+	share := func(n int) string { return fmt.Sprintf("%d (%.1f%%)", n, 100*float64(n)/float64(r.scenarios)) }
 	figure.Table(t, "differential", [][]string{
-		{"Scenarios", "More than 10% worse", "Calls completed, as a share of a plain client's", "Worst case"},
+		{"Scenarios", "More than 10% worse", "The same, if no stated wait outlasts its trouble", "Calls completed, as a share of a plain client's", "Worst case, with true waits"},
 		{
 			strconv.Itoa(r.scenarios),
-			fmt.Sprintf("%d (%.1f%%)", r.worse, 100*float64(r.worse)/float64(r.scenarios)),
+			share(r.worse),
+			share(r.worseIfTrue),
 			fmt.Sprintf("%.0f%%", 100*float64(r.all.ours)/float64(r.all.plain)),
 			fmt.Sprintf("Seed %d: %v", r.worstSeed, r.worst),
 		},

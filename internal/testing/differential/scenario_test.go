@@ -18,6 +18,14 @@ type scenario struct {
 	keys     bool // the server honours idempotency keys, and the client is told so
 	groups   []group
 	troubles []trouble
+
+	trueWaits bool // a stated wait ends with its trouble, and does not outlast it
+}
+
+// overstates reports whether the server asks for a wait that outlasts its trouble. Only a client that ignores the
+// wait can gain from that.
+func (s *scenario) overstates() bool {
+	return !s.trueWaits && slices.ContainsFunc(s.troubles, func(t trouble) bool { return t.fault.wait > 0 && t.quota == 0 && t.to < s.length })
 }
 
 // group is a stream of like calls. Each group after the first is a copy of an earlier one that differs

@@ -21,6 +21,10 @@ const roundTrip = 10 * time.Millisecond
 type fault struct {
 	name string
 	step kit.Step
+
+	// One that states a wait has these in place of a step.
+	status int
+	wait   time.Duration
 }
 
 // chanceFaults is how many of the faults can strike a share of the requests. The rest state a wait,
@@ -28,15 +32,15 @@ type fault struct {
 const chanceFaults = 7
 
 var faults = []fault{
-	{"500", kit.Answer(500, "")},
-	{"502", kit.Answer(502, "")},
-	{"503", kit.Answer(503, "")},
-	{"a bare 429", kit.Answer(429, "")},
-	{"a refused connection", kit.Unsent(&net.OpError{Op: "dial", Err: errors.New("connection refused")})},
-	{"a lost connection", kit.Lost(io.ErrUnexpectedEOF)},
-	{"a hang", kit.After(time.Minute, kit.Answer(504, ""))},
-	{"503 with Retry-After: 2", kit.Answer(503, "", "Retry-After", "2")},
-	{"429 with Retry-After: 10", kit.Answer(429, "", "Retry-After", "10")},
+	{name: "500", step: kit.Answer(500, "")},
+	{name: "502", step: kit.Answer(502, "")},
+	{name: "503", step: kit.Answer(503, "")},
+	{name: "a bare 429", step: kit.Answer(429, "")},
+	{name: "a refused connection", step: kit.Unsent(&net.OpError{Op: "dial", Err: errors.New("connection refused")})},
+	{name: "a lost connection", step: kit.Lost(io.ErrUnexpectedEOF)},
+	{name: "a hang", step: kit.After(time.Minute, kit.Answer(504, ""))},
+	{name: "503 with Retry-After: 2", status: 503, wait: 2 * time.Second},
+	{name: "429 with Retry-After: 10", status: 429, wait: 10 * time.Second},
 }
 
 // dialect is how a server tells of a quota.
@@ -97,7 +101,7 @@ func (s *server) decide(c *call) kit.Step {
 				header = said
 			}
 		case c.luck.Float64() < t.share:
-			return t.fault.step
+			return s.strike(&t, now)
 		}
 	}
 	return kit.After(time.Duration((0.5+c.luck.Float64())*float64(g.work)), func(req *http.Request) (*http.Response, error) {
@@ -108,6 +112,19 @@ func (s *server) decide(c *call) kit.Step {
 	})
 }
 
+func (s *server) strike(t *trouble, now time.Duration) kit.Step {
+	wait := t.fault.wait
+	if wait == 0 {
+		return t.fault.step
+	}
+	if s.trueWaits {
+		wait = min(wait, t.to-now)
+	}
+	return kit.Answer(t.fault.status, "", "Retry-After", wholeSeconds(wait))
+}
+
+func wholeSeconds(d time.Duration) string { return strconv.Itoa(int(math.Ceil(d.Seconds()))) }
+
 func (w *window) admit(t *trouble, now time.Duration) (admitted bool, header []string) {
 	if number := int(now / t.window); number != w.number {
 		*w = window{number: number}
@@ -116,7 +133,7 @@ func (w *window) admit(t *trouble, now time.Duration) (admitted bool, header []s
 	if admitted = w.used < limit; admitted {
 		w.used++
 	}
-	reset := strconv.Itoa(int(math.Ceil((t.window - now%t.window).Seconds())))
+	reset := wholeSeconds(t.window - now%t.window)
 	if t.dialect.counts {
 		header = []string{"X-RateLimit-Limit", strconv.Itoa(limit), "X-RateLimit-Remaining", strconv.Itoa(limit - w.used), "X-RateLimit-Reset", reset}
 	}
