@@ -159,3 +159,24 @@ func TestALostProbeDoesNotStallAQuota(t *testing.T) {
 
 // cancelKey holds the function that cancels a call.
 type cancelKey struct{}
+
+func TestANoisyTenantDoesNotJumpTheQueueAsAScout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, rt := adapt(limiter.AdaptiveConfig{}, &allowance{size: 50, period: time.Second, state: asPlain})
+		isQuiet := func(i int) bool { return i%5 == 0 }
+		results := offer(7*time.Millisecond, 30*time.Second, func(i int) testkit.Result {
+			tenant := "noisy"
+			if isQuiet(i) {
+				tenant = fmt.Sprint(i % 200)
+			}
+			ctx, cancel := context.WithTimeout(transport.WithTenant(t.Context(), tenant), 3*time.Second)
+			defer cancel()
+			return getPath(ctx, rt, "/items")
+		})
+		for i := len(results) / 2; i < len(results); i++ {
+			if r := results[i]; isQuiet(i) && (r.Status != http.StatusOK || r.Took > time.Second/2) {
+				t.Fatalf("a quiet tenant's call got %d after %v, with error %v", r.Status, r.Took, r.Err)
+			}
+		}
+	})
+}

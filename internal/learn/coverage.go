@@ -14,6 +14,7 @@ type Coverage struct {
 	stated [endpoint.Kinds][]endpoint.Trait // the latest values of each kind
 	// What set apart the calls that were silent, and those that were turned away.
 	silent, lost map[distinction]bool
+	scouts       int // less those that found a sort of call that is not counted
 	mistakes     int // calls that were let by, and that the quota refused
 }
 
@@ -26,13 +27,15 @@ type distinction struct {
 const (
 	// manyValues of a trait that state a quota show that it covers any.
 	manyValues = 4
-	// mostMistakes ends scouting, and twice as many end all exceptions.
-	mostMistakes = 8
+	// mostScouts ends scouting. A scout jumps the queue, so even one that is admitted has a cost.
+	mostScouts = 8
+	// mostMistakes ends all exceptions.
+	mostMistakes = 16
 )
 
 // HasDoubts reports whether LetsBy can be true of any call.
 func (c *Coverage) HasDoubts() bool {
-	return len(c.silent)+len(c.lost) > 0 && c.mistakes < 2*mostMistakes
+	return len(c.silent)+len(c.lost) > 0 && c.mistakes < mostMistakes
 }
 
 // distinctions returns what sets a call apart from those that state the quota, widest first.
@@ -51,8 +54,11 @@ func (c *Coverage) distinctions(call *endpoint.Traits) (all []distinction) {
 // LetsBy reports whether a call goes uncharged: calls like it do not draw on the quota, or it is to be the scout.
 func (c *Coverage) LetsBy(call *endpoint.Traits) bool {
 	all := c.distinctions(call)
-	if !slices.ContainsFunc(all, func(d distinction) bool { return c.silent[d] || c.lost[d] && c.mistakes < mostMistakes }) {
-		return false
+	if !slices.ContainsFunc(all, func(d distinction) bool { return c.silent[d] }) {
+		if c.scouts >= mostScouts || !slices.ContainsFunc(all, func(d distinction) bool { return c.lost[d] }) {
+			return false
+		}
+		c.scouts++
 	}
 	for _, d := range all {
 		delete(c.lost, d)
@@ -70,6 +76,9 @@ func (c *Coverage) TurnedAway(call *endpoint.Traits) {
 // Silent records a success that did not state the quota.
 func (c *Coverage) Silent(call *endpoint.Traits) {
 	for _, d := range c.distinctions(call) {
+		if !c.silent[d] && d.value != 0 {
+			c.scouts = max(0, c.scouts-1)
+		}
 		c.silent = Put(c.silent, d, true)
 	}
 }
@@ -77,8 +86,11 @@ func (c *Coverage) Silent(call *endpoint.Traits) {
 // Stated records an answer that stated the quota. mistake says that it refused a call which was let by.
 func (c *Coverage) Stated(call *endpoint.Traits, mistake bool) {
 	for kind := range endpoint.Kinds {
-		if stated := c.stated[kind]; !slices.Contains(stated, call[kind]) {
-			c.stated[kind] = append(slices.Delete(stated, 0, len(stated)/manyValues), call[kind])
+		stated := c.stated[kind]
+		if i := slices.Index(stated, call[kind]); i >= 0 {
+			c.stated[kind] = append(slices.Delete(stated, i, i+1), call[kind]) // a busy value is not forgotten
+		} else {
+			c.stated[kind] = append(slices.Delete(stated, 0, len(stated)/remembered), call[kind])
 			delete(c.silent, distinction{kind, call[kind]})
 			if mistake {
 				c.mistakes, mistake = c.mistakes+1, false
