@@ -1,11 +1,6 @@
 package limiter
 
-import (
-	"maps"
-	"time"
-
-	"github.com/steady/steady/internal/live"
-)
+import "github.com/steady/steady/internal/live"
 
 // These are the changes that package settings makes, beside SetRate and SetMaxInFlight.
 func init() {
@@ -29,8 +24,7 @@ func (a *Adaptive) reload(cfg AdaptiveConfig) {
 	a.caps.reload(cfg)
 }
 
-// reload has the waiting calls ask again what they need. A limit that holds a cap is dropped if there may be
-// none, and is learned again as a rate.
+// reload has the waiting calls ask again what they need.
 func (c *account) reload(noCap bool) {
 	if c.global != nil {
 		c.global.Wake()
@@ -39,9 +33,11 @@ func (c *account) reload(noCap bool) {
 		q.Wake()
 	}
 	for _, t := range c.throttles {
+		if noCap {
+			t.DropCap()
+		}
 		t.Wake()
 	}
-	maps.DeleteFunc(c.throttles, func(_ family, t *throttleLane) bool { return noCap && t.View(time.Now()).Cap > 0 })
 }
 
 func (c *caps) reload(cfg AdaptiveConfig) {

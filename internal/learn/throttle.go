@@ -8,6 +8,10 @@ const UntilDone time.Duration = 1<<63 - 1
 // patience is how many times a Throttle takes a refusal at its word before it looks for another cause.
 const patience = 3
 
+// slowestRefusal bounds the round trip of a refusal. A limit refuses before any work is done, so a slower answer has
+// waited for something else, and a pace that grew by such round trips would take many minutes to recover.
+const slowestRefusal seconds = 3
+
 // Throttle learns a limit that no header states, from refusals alone. It holds nobody back until they are
 // dense, or state a pause. The zero value is ready to use.
 type Throttle struct {
@@ -149,12 +153,22 @@ func (t *Throttle) Widen(at time.Time) {
 	}
 }
 
+// DropCap forgets the limit if it is a cap, so that it is learned again as a rate.
+func (t *Throttle) DropCap() {
+	if t.cap.on {
+		t.limit = limit{}
+	}
+}
+
 // Refuse records an answer that is Refused or Unavailable, for no reason that a count gives. admits says
 // that the server is known to admit calls like this one at times.
 func (t *Throttle) Refuse(k *Ticket, a *Answer, admits bool) Verdict {
 	now, pause, ambiguous := t.now(a.At), a.Pause.Seconds(), a.Outcome == Unavailable
-	t.usedAt, t.admits, k.heard = now, admits, true
-	t.Done(k)
+	fault := ambiguous && k.sent > 0 && now-k.at > slowestRefusal // such as a gateway's timeout
+	t.usedAt, t.admits, k.heard = now, admits, !fault
+	if t.Done(k); fault {
+		return Verdict{Binds: true}
+	}
 	believed := k.sent == 0 || t.refuse(k, now, pause, ambiguous)
 	if !t.pacer.on && pause > 0 && !ambiguous && believed {
 		t.start(now, 0) // to let out the calls that the pause holds
@@ -170,14 +184,19 @@ func (t *Throttle) refuse(k *Ticket, now, pause seconds, ambiguous bool) (believ
 	if k.paced {
 		t.chance.refused++
 	}
-	p.rtt = now - k.at
+	p.rtt = min(now-k.at, slowestRefusal)
 	m := mark{k.sent, t.refused, t.failed, k.at, k.idle}
 	switch dense := t.run.add(k.sent, chance); {
 	case p.on && k.sent <= t.roundEnd:
 		p.extendRound(m, now, pause, chance)
-		if t.trial.has(k.sent) {
+		if !t.trial.has(k.sent) {
+			break
+		}
+		if pause <= longestBackoff {
 			return t.trial.refuse()
 		}
+		// A long pause bears the limit out, and may be the price of the trial itself.
+		t.roundEnd, t.trial = t.sent, trial{stood: t.trial.stood + 1}
 	case chance > 0 && !dense && pause <= longestBackoff:
 		return false
 	case !p.on:
