@@ -13,6 +13,7 @@ import (
 	"github.com/steady/steady/internal/live"
 	"github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/limiter"
+	"github.com/steady/steady/pool"
 	"github.com/steady/steady/transport"
 )
 
@@ -125,5 +126,37 @@ func TestAPauseOutlastsTheCapThatAReloadDrops(t *testing.T) {
 			}
 		}
 		t.Error("there was never both a cap and a pause")
+	})
+}
+
+// A pool makes an attempt for a member, and drops it if it would wait. Were that to wake the member's queue, the pool
+// would look again at once, for as long as the wait lasts.
+func TestAPoolSleepsWhileItsMembersArePaced(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		servers, members := map[string]*allowance{}, []pool.Member(nil)
+		for _, key := range []string{"a", "b"} {
+			servers[key] = &allowance{size: 5, period: time.Second}
+			members = append(members, pool.Member{Name: key, Header: http.Header{"Authorization": {key}}})
+		}
+		const mostLooks = 20_000
+		var looks atomic.Int64
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		counter := limiter.NewConcurrency(limiter.ConcurrencyConfig{MaxInFlight: 100, Key: func(*http.Request) string {
+			if looks.Add(1) > mostLooks {
+				stop()
+			}
+			return ""
+		}})
+		_, rt := adapt(limiter.AdaptiveConfig{}, transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
+			return servers[req.Header.Get("Authorization")].RoundTrip(req)
+		}))
+		work(ctx, pool.New(pool.Config{BaseURL: "http://api.test", Members: members}).Wrap(counter.Wrap(rt)), "/items", 30*time.Second)
+		if looks.Load() > mostLooks {
+			t.Fatalf("the pool looked at its members over %d times", mostLooks)
+		}
+		for _, server := range servers {
+			server.expect(t, 120, 40)
+		}
 	})
 }

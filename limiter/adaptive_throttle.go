@@ -105,9 +105,8 @@ func (c *throttleClaim) end() {
 
 // endThrottle ends the claim, and tells the lane if the call gave up without being sent.
 func (c *attemptClaim) endThrottle() {
-	if t := c.throttle.needed; t != nil && c.throttle.charged == nil && c.call.Resp == nil {
-		t.Shed(time.Now())
-		t.Wake()
+	if t := c.throttle.needed; t != nil && c.throttle.charged == nil && c.call.Resp == nil && t.Shed(time.Now()) {
+		t.Wake() // only then, since a pool that has dropped this attempt makes another at each wake
 	}
 	c.throttle.end()
 }

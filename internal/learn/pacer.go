@@ -115,10 +115,12 @@ func (p *pacer) spend(now seconds, queued bool) {
 }
 
 // shed records a call that gave up. A rest that loses many calls costs more than a try would.
-func (p *pacer) shed(now seconds) {
-	if p.backoff.shed++; p.backsOff() && p.backoff.shed >= enough {
-		p.next = min(p.next, now)
+func (p *pacer) shed(now seconds) (cutShort bool) {
+	if p.backoff.shed++; p.backsOff() && p.backoff.shed >= enough && p.next > now {
+		p.next = now
+		return true
 	}
+	return false
 }
 
 // pass ends a backoff at the first try that is admitted.

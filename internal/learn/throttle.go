@@ -100,8 +100,8 @@ func (t *Throttle) Spend(at time.Time, queued bool) Ticket {
 	return Ticket{mark: mark{t.sent, t.refused, t.failed, now, t.pacer.idleAt(now)}, others: t.inFlight - 1, paced: paced, open: true}
 }
 
-// Shed records a call that was held back, and gave up.
-func (t *Throttle) Shed(at time.Time) { t.pacer.shed(t.now(at)) }
+// Shed records a call that was held back, and gave up. It reports whether that has shortened the wait.
+func (t *Throttle) Shed(at time.Time) bool { return t.pacer.shed(t.now(at)) }
 
 // Done ends a call, with its body. It does nothing the second time.
 func (t *Throttle) Done(k *Ticket) {
