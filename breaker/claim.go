@@ -38,7 +38,7 @@ func (c *claim) describe() {
 	req := c.call.Req
 	if c.host.breaker.policy.Load().narrow {
 		c.traits = endpoint.TraitsOf(req)
-		c.traits[endpoint.Route] += endpoint.Trait(c.call.QueryNames())
+		c.traits[endpoint.Route] += endpoint.Trait(endpoint.QueryNames(req.URL.RawQuery))
 	}
 	kind := layer.KindOf(req.Context())
 	c.described, c.repeat, c.isHedge = true, kind != transport.AttemptFirst, kind == transport.AttemptHedge

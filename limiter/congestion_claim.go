@@ -49,7 +49,7 @@ func (t *timedCall) Needs(dst []admit.Need) ([]admit.Need, error) {
 		if t.host = t.caps.hosts.Acquire(keyed.Key{Name: transport.ByHost(req), Scope: transport.Scope(req.Context())}); t.host == nil {
 			return dst, nil
 		}
-		h, id, names := &t.host.Value, endpoint.Of(req.Method, req.URL.Path), t.call.QueryNames()
+		h, id, names := &t.host.Value, endpoint.Of(req.Method, req.URL.Path), endpoint.QueryNames(req.URL.RawQuery)
 		t.places[0].group, t.places[1].group = &h.whole, h.endpoint(id.Route+names, id.Family+names)
 	}
 	places := t.placesInForce()
