@@ -301,3 +301,35 @@ func TestACircuitClosesOnceItsRunProvesToBeUsual(t *testing.T) {
 		call("a", 1, ok).Want(r.T, 200, "ok")
 	})
 }
+
+func TestAnEndpointThatWasAlreadyDownTakesNoProbesOfItsHostsOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const began, length = 5 * time.Second, 30 * time.Second
+		s := newSite(func(req *http.Request, now time.Duration) kit.Step {
+			if now >= began {
+				return down
+			}
+			return failMarked(req, now)
+		})
+		// Two calls for one id pass as a trial, and so bring the endpoint under the host's circuit too.
+		reports := func(ctx context.Context, n int) *http.Request {
+			if n == 400 {
+				n--
+			}
+			return get(fmt.Sprint(n, "/reports"))(ctx, n)
+		}
+		leases := each(func(n int) string { return fmt.Sprint(n, "/leases") })
+		bad, good := offer(t, s, 50, length, marked(reports)), offer(t, s, 10, length, leases)
+		bad.failed()
+		good.failed()
+		last := s.began.Add(began)
+		for _, a := range s.server.Arrivals() {
+			if a.Header.Get("Fail") == "" && a.At.After(last) {
+				if gap := a.At.Sub(last); gap > rest+200*time.Millisecond {
+					t.Fatalf("the endpoint that had worked had no probe for %v", gap)
+				}
+				last = a.At
+			}
+		}
+	})
+}

@@ -46,19 +46,21 @@ func (b *Breaker) newHost(key keyed.Key) *host {
 // change is a state that has been entered.
 type change struct{ key, state string }
 
-// circuitOf returns the widest circuit that stops a call, or nil. timeLeft is zero for a call with no deadline.
-// An untried call keeps coming, and has not itself failed.
-func (h *host) circuitOf(now time.Time, traits *endpoint.Traits, timeLeft time.Duration, untried bool) *circuit {
+// circuitOf returns the oldest circuit that stops a call, or nil. A call that was failing before an outage began
+// would only waste that outage's probes.
+//
+// timeLeft is zero for a call with no deadline. An untried call keeps coming, and has not itself failed.
+func (h *host) circuitOf(now time.Time, traits *endpoint.Traits, timeLeft time.Duration, untried bool) (oldest *circuit) {
 	for g := range h.groupsOf(traits) {
 		switch c := g.circuit; {
 		case c == nil, c.narrow && (!g.coverage.covers(traits) || g.saysNothingOf(timeLeft) || untried && c.hasTrialLeft()):
 		case c.untilOutlasted(now) <= 0:
 			h.succeed(now, g, c.probes[0].number)
-		default:
-			return c
+		case oldest == nil || c.openedAfter < oldest.openedAfter:
+			oldest = c
 		}
 	}
-	return nil
+	return oldest
 }
 
 func (h *host) beTroubled() {
