@@ -2,6 +2,7 @@ package steady_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/steady/steady"
+	"github.com/steady/steady/breaker"
 	"github.com/steady/steady/internal/testing/figure"
 	"github.com/steady/steady/internal/testing/limitertest"
 	"github.com/steady/steady/internal/testing/loadsim"
@@ -211,5 +213,24 @@ func TestCallsOfUnknownLengthDoNotSpendTheirTimeWaiting(t *testing.T) {
 		if got := loadsim.Offer(stack, loadsim.Load{Rate: 20, Length: 30 * sec, Deadline: 30 * sec})[0]; got.Good < 280 {
 			t.Errorf("%d of a possible 330 calls finished", got.Good)
 		}
+	})
+}
+
+func TestCallsThatHungDoNotEraseHowLongAnAnswerTakes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := (&loadsim.Server{Work: 10 * ms, Stream: 8 * sec, Slowdown: during(1.0, 1e4, 10*sec, 20*sec)}).Start()
+		stack := steady.New(steady.Config{Base: server, Limiter: &limiter.Config{Rate: 10, Burst: 1}, Breaker: breaker.Config{Disabled: true}})
+		loadsim.Offer(stack, loadsim.Load{Rate: 8, Length: 19 * sec, Deadline: 10 * sec})
+		var calls sync.WaitGroup
+		for range 50 {
+			calls.Go(func() {
+				ctx, cancel := context.WithTimeout(t.Context(), 10*sec)
+				defer cancel()
+				if r := kit.Get(ctx, stack, "http://api.test/items"); r.Err != nil && !errors.Is(r.Err, limiter.ErrLimited) {
+					t.Errorf("a call was sent too late to finish: %v", r.Err)
+				}
+			})
+		}
+		calls.Wait()
 	})
 }

@@ -31,21 +31,39 @@ func durationKeyOf(req *http.Request) durationKey {
 	return durationKey{host*31 + id.Route, (host*31+id.Family)*31 + maphash.String(seed, req.Method), host}
 }
 
+func (k durationKey) all() [3]uint64 { return [...]uint64{k.endpoint, k.family, k.host} }
+
 func (d durations) add(key durationKey, took time.Duration) {
-	for _, k := range [...]uint64{key.endpoint, key.family, key.host} {
-		s := d[k]
-		if s == nil {
-			for victim := range d { // a random one; a busy endpoint is soon timed again
-				if len(d) < maxEndpoints {
-					break
-				}
-				delete(d, victim)
-			}
-			s = new(samples)
-			d[k] = s
-		}
-		s.add(took)
+	for _, k := range key.all() {
+		d.samplesOf(k).add(took)
 	}
+}
+
+// addTimeout hears of a call that had budget in all, and timed out after it had run for took. That is only a lower
+// bound, so twice as much stands in for it, and only where that raises the reserve. Otherwise an outage, or a backlog
+// that was sent too late, would push out every real duration.
+func (d durations) addTimeout(key durationKey, took, budget time.Duration) {
+	for _, k := range key.all() {
+		s := d.samplesOf(k)
+		if reserve, _ := s.reserve(budget); reserve < 2*took && 2*took < budget {
+			s.add(2 * took)
+		}
+	}
+}
+
+func (d durations) samplesOf(k uint64) *samples {
+	s := d[k]
+	if s == nil {
+		for victim := range d { // a random one; a busy endpoint is soon timed again
+			if len(d) < maxEndpoints {
+				break
+			}
+			delete(d, victim)
+		}
+		s = new(samples)
+		d[k] = s
+	}
+	return s
 }
 
 // reserve is the time to leave for a call that has budget in all, or zero if nothing is known.

@@ -61,3 +61,18 @@ func TestDurationsAreBoundedAndForget(t *testing.T) {
 		t.Errorf("%d endpoints; a reserve of %v", len(d), got)
 	}
 }
+
+func TestATimeoutOnlyRaisesTheReserve(t *testing.T) {
+	const s = time.Second
+	key := durationKey{endpoint: 1, family: 2, host: 3}
+	for after, want := range map[time.Duration]time.Duration{s: 3 * s, 2 * s: 4 * s, 9 * s: 3 * s} {
+		d := durations{}
+		d.add(key, 3*s)
+		for range keptSamples {
+			d.addTimeout(key, after, 10*s)
+		}
+		if got := d.reserve(key, 10*s); got != want {
+			t.Errorf("after timeouts at %v: got %v, want %v", after, got, want)
+		}
+	}
+}

@@ -30,20 +30,25 @@ func (c *Call) timeToEnd() {
 		return
 	}
 	p, key, sent, toHeaders := c.point, durationKeyOf(c.Req), c.Sent, time.Since(c.Sent)
+	budget := deadline.Sub(sent) + c.Waited
 	ended := func(err error) {
-		took := time.Since(sent)
+		took, timedOut := time.Since(sent), false
 		switch current, _ := ctx.Deadline(); {
 		case !current.Equal(deadline): // the deadline was for the headers alone, as a stream's total timeout is
 			took = toHeaders
 		case err == nil || errors.Is(err, io.EOF):
 		case layer.TimedOut(ctx):
-			took *= 2 // it needed more than it had; leaving it out would make a slow endpoint look quick
+			timedOut = true // leaving it out would make a slow endpoint look quick
 		default:
 			return
 		}
 		p.layers[0].Lock()
 		defer p.layers[0].Unlock()
-		p.durations.add(key, took)
+		if timedOut {
+			p.durations.addTimeout(key, took, budget)
+		} else {
+			p.durations.add(key, took)
+		}
 	}
 	switch {
 	case c.Resp != nil:
