@@ -305,3 +305,21 @@ func TestAHostIsCappedHoweverItsCallsAreSpreadOverEndpoints(t *testing.T) {
 		}
 	}
 }
+
+// The first calls of a burst are answered quickly, which does not show that the rest met no queue.
+func TestAServerThatOneBurstOverloadsIsCapped(t *testing.T) {
+	for _, work := range []time.Duration{300 * ms, sec} {
+		for _, breakerOff := range []bool{false, true} {
+			synctest.Test(t, func(t *testing.T) {
+				stack := steady.New(steady.Config{
+					Base:    (&loadsim.Server{Work: work, Workers: workers(4)}).Start(),
+					Timeout: transport.TimeoutConfig{Attempt: 3 * sec}, Breaker: breaker.Config{Disabled: breakerOff},
+				})
+				got := loadsim.Offer(stack, loadsim.Load{Workers: 60, Length: time.Minute, Deadline: time.Hour})[0]
+				if capacity := int(4 * time.Minute / work); got.Good < capacity*3/4 {
+					t.Errorf("work of %v, breaker off %t: %d of a possible %d calls finished", work, breakerOff, got.Good, capacity)
+				}
+			})
+		}
+	}
+}

@@ -124,11 +124,12 @@ func (t *timedCall) record(timedOut bool) (events []transport.Event) {
 		}
 		g.queue.Wake()
 	}
-	if !timedOut && h.whole.Unqueued(sent) {
+	slow := timedOut || h.whole.IsSlow(now.Sub(sent))
+	if !slow || !timedOut && h.whole.Overtaken(sent) {
 		own.addUsual(now.Sub(sent))
 		h.whole.addUsual(now.Sub(sent))
 	}
-	h.notePace(own, timedOut || h.whole.IsSlow(now.Sub(sent)))
+	h.notePace(own, slow)
 	if alert := now.Before(c.alertUntil); alert != c.alert.Load() {
 		c.alert.Store(alert)
 	}

@@ -150,8 +150,9 @@ func (c *Controller) Answered(now time.Time, t Ticket, took, usual time.Duration
 // QuickSince reports whether an answer has come at the usual speed since t.
 func (c *Controller) QuickSince(t time.Time) bool { return c.lastQuick.After(t) }
 
-// Unqueued reports whether a call that was sent at t met no queue: one sent no sooner has been answered quickly.
-func (c *Controller) Unqueued(t time.Time) bool { return !t.After(c.quickSent) }
+// Overtaken reports whether a call that was sent at t met no queue, since a later one has been answered quickly.
+// The calls of a burst reach the server in any order, so the other must be later by a round trip.
+func (c *Controller) Overtaken(t time.Time) bool { return c.quickSent.After(t.Add(c.base)) }
 
 // LateAnyway reports whether calls usually time out even when they meet no queue, so that no cap would help them.
 func (c *Controller) LateAnyway() bool { return c.lead > 0 }
@@ -173,7 +174,7 @@ func (c *Controller) slow() time.Duration {
 // TimedOut records a call that was given up after the server had had it for this long. Unless mayCap, it
 // is only evidence.
 func (c *Controller) TimedOut(now time.Time, t Ticket, after time.Duration, mayCap bool) {
-	unqueued := c.Unqueued(now.Add(-after))
+	unqueued := c.Overtaken(now.Add(-after))
 	if unqueued {
 		c.lead = min(c.lead+1, mostLead)
 	}
