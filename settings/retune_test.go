@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/steady/steady"
 	"github.com/steady/steady/breaker"
 	"github.com/steady/steady/internal/testing/loadsim"
 	kit "github.com/steady/steady/internal/testing/testkit"
@@ -284,6 +285,19 @@ func TestANewOrderAppliesToWaitingCalls(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestArrivalOrderReachesAStackThatIsTheBase(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		inner := steady.New(steady.Config{Base: always(ok), Limiter: &limiter.Config{Rate: 1}})
+		a := start(t, inner, defaultStack("queue: {arrival_order: true}"))
+		busy := begin(10, func() kit.Result { return kit.Get(a.asTenant("busy"), a, apiURL) })
+		quiet := begin(1, func() kit.Result { return kit.Get(a.asTenant("quiet"), a, apiURL) })
+		if took := quiet()[0].Took.Round(time.Second); took != 10*time.Second {
+			t.Errorf("the last to arrive took %v", took)
+		}
+		wantAllBy(t, append(busy(), quiet()...), 10*time.Second)
+	})
 }
 
 func TestAVeryLongQueueIsNotReordered(t *testing.T) {

@@ -183,8 +183,7 @@ func (c *Call) waitForRoom(lock *Layer) (w *waiter, slept bool) {
 }
 
 func (c *Call) inArrivalOrder() bool {
-	return c.point.arrivalOrder || c.point.Gate.ArrivalOrder() ||
-		slices.ContainsFunc(c.takenOver, func(r *relay) bool { return r.call.point.arrivalOrder })
+	return c.point.inArrivalOrder() || slices.ContainsFunc(c.takenOver, func(r *relay) bool { return r.call.point.inArrivalOrder() })
 }
 
 // reserve is the time that a call with this much in all needs for its answer. It needs the lock.

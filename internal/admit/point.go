@@ -38,6 +38,8 @@ func (l *Layer) Wrap(next http.RoundTripper) http.RoundTripper {
 	return p
 }
 
+func (p *point) inArrivalOrder() bool { return p.arrivalOrder || p.Gate.ArrivalOrder() }
+
 func (p *point) RoundTrip(req *http.Request) (*http.Response, error) {
 	c := newCall(p, req)
 	defer c.finish()
