@@ -9,8 +9,8 @@ type refill struct {
 	likely float64
 
 	// An earlier reading, whose reset has yet to come.
-	used        float64
-	left, dueAt seconds
+	used              float64
+	left, dueAt, took seconds
 
 	// The slice that is being measured.
 	since  seconds
@@ -32,12 +32,14 @@ func (f *refill) rate() float64 { return max(f.known(), trusted*min(f.least, f.l
 // infer finds a bucket behind a window's headers. Its reset is the time until it is full, and so grows as it is
 // spent, which a window's never does. The count can be older than the reset, by as long as the call took.
 func (f *refill) infer(now seconds, used float64, left, grain, took seconds) {
+	// A server may count the reset from a call's arrival or from its answer, so it must be still to come by both.
+	pending := now+max(0, f.took-took) < f.dueAt
 	switch {
-	case f.inferred > 0 || now < f.dueAt && used > f.used && left > f.left+2*grain:
+	case f.inferred > 0 || pending && used > f.used && left > f.left+2*grain:
 		f.inferred = max(f.inferred, (used-1)/(left+grain+took))
 		f.likely = max(f.likely, (used-1)/(left+grain))
-	case now >= f.dueAt || used < f.used:
-		f.used, f.left, f.dueAt = used, left, now-took+left-grain
+	case !pending || used < f.used:
+		f.used, f.left, f.dueAt, f.took = used, left, now+left-grain, took
 	}
 }
 

@@ -108,3 +108,17 @@ func TestACapThatWasTakenTooLowIsRaisedAndKept(t *testing.T) {
 		t.Errorf("the cap is %d, want %d", c.size, size)
 	}
 }
+
+func TestABucketIsToldFromAWindowWhenAnswersAreSlow(t *testing.T) {
+	var bucket, window refill
+	bucket.infer(10.5, 2, 0.2, 0.001, 0.5)
+	bucket.infer(10.55, 3, 0.25, 0.001, 0.5)
+	if bucket.inferred == 0 {
+		t.Error("a reset that grew in 50 ms is not taken for a bucket's")
+	}
+	window.infer(10.5, 2, 0.2, 0.001, 0.5)
+	window.infer(10.55, 3, 0.7, 0.001, 0.05)
+	if window.inferred > 0 {
+		t.Error("the next window, after a slow answer from the last, is taken for a bucket")
+	}
+}
