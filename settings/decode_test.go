@@ -94,6 +94,28 @@ func TestAmbiguousValuesAreRefused(t *testing.T) {
 	}
 }
 
+// An entry that can match no host would leave an operator believing that calls are stopped or limited.
+func TestAHostThatCanMatchNothingIsRefused(t *testing.T) {
+	const force, overrides = "breaker: {force: {%q: open}}", "rate: {limit: 1/s, per: host, overrides: {%q: 2/s}}"
+	check := func(format string, refused bool, keys ...string) {
+		t.Helper()
+		for _, key := range keys {
+			section := fmt.Sprintf(format, key)
+			err := loadText(t, "stacks:\n  api:\n    "+section)
+			if (err != nil) != refused || refused && !strings.Contains(err.Error(), ":3: stacks.api.") {
+				t.Errorf("%s: %v", section, err)
+			}
+		}
+	}
+	for _, format := range []string{force, overrides} {
+		check(format, true, "*", "*.a.test", "https://a.test", "POST a.test", "a.test, b.test", "a.test,b.test", "a.test/v1/", "/orders")
+		check(format, false, "a.test", "A.test:8443", "[::1]:80")
+	}
+	check(overrides, true, "a.test/", "a.test/v1")
+	check(force, false, "a.test/", "a.test/large", "a.test/meta/llama *")
+	check("rate: {limit: 1/s, per: tenant, overrides: {%q: 2/s}}", false, "Acme, Inc.", "https://a.test/")
+}
+
 func TestABadFieldIsNamedWithItsLine(t *testing.T) {
 	const pool = "pools:\n- base_url: http://a.test\n  members:\n  - name: a\n"
 	for section, want := range map[string]string{

@@ -172,8 +172,10 @@ func (p *plan) setBreaker(ps *problems, at path, s breakerSection) {
 
 	at, p.forced = at.key("force"), map[string]string{}
 	for key, state := range s.Force {
-		if p.forced[string(key)] = string(state); b.Key == nil && strings.Contains(string(key), "://") {
-			ps.add(at.key(string(key)), "must be a host with any port, and not a URL")
+		p.forced[string(key)] = string(state)
+		// A scope may follow the host. One that ends in a slash is the path of a route.
+		if host, scope, _ := strings.Cut(string(key), "/"); b.Key == nil && (!isHost(host) || strings.HasSuffix(scope, "/")) {
+			ps.add(at.key(string(key)), notAHost)
 		}
 	}
 	switch {
@@ -207,6 +209,9 @@ func (p *plan) setRate(ps *problems, at path, s *rateSection) {
 	overrides, others := map[string]*rateOverride{}, l.KeyRate
 	for key, override := range s.Overrides {
 		if per == "host" {
+			if !isHost(string(key)) {
+				ps.add(at.key("overrides").key(string(key)), notAHost)
+			}
 			key = text(strings.ToLower(string(key)))
 		}
 		overrides[string(key)] = override
@@ -223,7 +228,15 @@ func (p *plan) setRate(ps *problems, at path, s *rateSection) {
 	}
 }
 
-const hostTwice = "has a host twice, in different case"
+const (
+	hostTwice = "has a host twice, in different case"
+	notAHost  = "must be a host with any port, and not a URL, a route, a list or a wildcard"
+)
+
+// isHost reports whether a key can match a request's host. A URL that is cut at its first slash ends in a colon.
+func isHost(key string) bool {
+	return key != "" && !strings.ContainsAny(key, "*/, \t") && !strings.HasSuffix(key, ":")
+}
 
 // hasHostTwice reports whether two keys name one host, so that chance would choose between their values. What
 // follows a slash is a scope, in which case matters.
