@@ -15,6 +15,7 @@ import (
 	"github.com/steady/steady"
 	"github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/limiter"
+	"github.com/steady/steady/steadytest"
 	"github.com/steady/steady/transport"
 )
 
@@ -134,6 +135,30 @@ func TestAJobWithNoDeadlineLosesNoCallToAQuotaThatComesBack(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestAColdBurstLosesNoCallToBareRefusals(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		provider := steadytest.NewProvider(steadytest.Config{
+			Rate: 20, Latency: 100 * time.Millisecond, Hints: steadytest.NoHints,
+			Handler: http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}),
+		})
+		stack := steady.New(steady.Config{Base: steadytest.InMemory(t, provider)})
+		var (
+			job  sync.WaitGroup
+			lost atomic.Int64
+		)
+		for id := range 1000 {
+			job.Go(func() {
+				if r := getPath(t.Context(), stack, fmt.Sprint("/items/", id)); r.Status != http.StatusOK {
+					lost.Add(1)
+				}
+			})
+		}
+		if job.Wait(); lost.Load() > 0 {
+			t.Errorf("%d calls were lost", lost.Load())
+		}
+	})
 }
 
 // The margin is that of the differential test.

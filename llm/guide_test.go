@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/steady/steady"
+	"github.com/steady/steady/breaker"
 	"github.com/steady/steady/limiter"
 	"github.com/steady/steady/llm"
 	"github.com/steady/steady/pool"
@@ -64,6 +65,8 @@ func statusFor(err error) int {
 		return http.StatusInternalServerError
 	case errors.Is(err, llm.ErrOverBudget) && refusal.RetryAfter > time.Second: // a second means reserved, not spent
 		return http.StatusPaymentRequired
+	case errors.Is(err, breaker.ErrOpen): // the provider is down
+		return http.StatusServiceUnavailable
 	default:
 		log.Print("come back in ", refusal.RetryAfter)
 		return http.StatusTooManyRequests

@@ -82,7 +82,9 @@ func (b batch) run(ctx context.Context, results, log io.Writer) (report, error) 
 	fmt.Fprintf(log, "%d items on %d workers. The provider admits %v requests a second, and fails or loses 3%% of them.\n", b.items, b.workers, b.quota)
 
 	// Nobody is waiting for one item, so it may be patient. An embedding is safe to ask for twice.
-	client := &http.Client{Transport: steady.New(steady.Config{Retry: retry.Config{MaxAttempts: 8}})}
+	// The workers bound the load, so no item need be given up to a retry budget.
+	patient := retry.Config{MaxAttempts: 8, Budget: retry.Budget{Disabled: true}}
+	client := &http.Client{Transport: steady.New(steady.Config{Retry: patient})}
 	ctx = transport.WithMaxWait(ctx, time.Hour)
 	ctx = transport.WithRepeatable(ctx, transport.RepeatAnywhere)
 

@@ -1,5 +1,7 @@
 package learn
 
+import "time"
+
 // inFlightCap tests the hypothesis that a server limits the calls in flight, and not their rate. A cap refuses
 // at the same number in flight whatever the rate, and admits below it. Each round of refusals at that number
 // is a vote for the hypothesis. A call that passes at it, or is refused below it, is a vote against.
@@ -8,12 +10,18 @@ type inFlightCap struct {
 	votes  int
 	on     bool
 	passes int // since the last refusal
+
+	// One more is also tried after a rest, which doubles with each refusal. A young cap may be a passing trouble, or a
+	// window that long calls spend all at once, and passes would take too long to show that.
+	rest, probeAt seconds
 }
 
 const (
 	votesToAdopt, mostVotes = 3, 6
 	// probeEvery is how many calls pass before one more is tried in flight, which bounds the refusals to 1%.
 	probeEvery = 100
+
+	firstRest, longestRest seconds = 1, 60
 )
 
 // room is how many calls may be in flight.
@@ -24,8 +32,22 @@ func (c *inFlightCap) room() int {
 	return c.size + c.passes/probeEvery
 }
 
+// untilProbe is the wait of a call for which there is just no room.
+func (c *inFlightCap) untilProbe(now seconds) time.Duration {
+	if c.room() > c.size {
+		return UntilDone
+	}
+	return duration(c.probeAt - now)
+}
+
 // refuse records a refusal with others in flight.
-func (c *inFlightCap) refuse(others int) {
+func (c *inFlightCap) refuse(others int, now seconds) {
+	if !c.on {
+		c.rest = 0
+	}
+	c.rest = min(max(2*c.rest, firstRest), longestRest)
+	c.probeAt = now + c.rest
+
 	// A call that is sent together with the extra one can be overtaken by it.
 	switch below := c.size - others - (c.room() - c.size); {
 	case c.votes == 0 || below > max(1, c.size/8):

@@ -15,7 +15,7 @@ const (
 // nothing. Each refusal is believed until they drag the rate down. The next is then followed by a trial, in which a
 // few calls go at once. A spent allowance refuses all but those that it has regained, and chance does not.
 type chance struct {
-	paced, refused float64 // fading counts of the calls that kept to the pace
+	paced, refused, failed float64 // fading counts of the calls that kept to the pace
 
 	found       float64 // the share that is put down to chance
 	until, term seconds
@@ -28,23 +28,38 @@ func (c *chance) share(now seconds) float64 {
 	return c.found
 }
 
+// lapses reports, once, that a finding has run its term.
+func (c *chance) lapses(now seconds) bool {
+	lapsed := c.found > 0 && now > c.until
+	if lapsed {
+		c.found = 0
+	}
+	return lapsed
+}
+
 func (c *chance) countPaced() {
 	const fade = 1 - 1.0/(2*mostOfTrial)
-	c.paced, c.refused = c.paced*fade+1, c.refused*fade
+	c.paced, c.refused, c.failed = c.paced*fade+1, c.refused*fade, c.failed*fade
 }
 
 // passing is the share of paced calls that pass, by Laplace's rule of succession.
-func (c *chance) passing() float64 { return (max(0, c.paced-c.refused) + 1) / (c.paced + 2) }
+func (c *chance) passing() float64 { return (max(0, c.paced-c.refused-c.failed) + 1) / (c.paced + 2) }
 
-// isFutile reports whether pacing leaves over a third of calls refused, by more than a standard error.
-func (c *chance) isFutile() bool { return c.passing()+0.5/math.Sqrt(c.paced) < 2.0/3 }
+// refusing is the share that are refused, likewise. The rest fail for other reasons.
+func (c *chance) refusing() float64 { return (min(c.refused, c.paced) + 1) / (c.paced + 2) }
+
+// isFutile reports whether pacing leaves over a third of the calls that do not fail refused, by more than a
+// standard error.
+func (c *chance) isFutile() bool {
+	return c.refusing()/(c.refusing()+c.passing()) > 1.0/3+0.5/math.Sqrt(c.paced)
+}
 
 func (c *chance) find(now seconds) {
 	if now > c.until+firstTerm {
 		c.term = 0
 	}
 	c.term = min(max(firstTerm, 4*c.term), memory/2)
-	c.found, c.until = 1-c.passing(), now+c.term
+	c.found, c.until = c.refusing(), now+c.term
 }
 
 // trial is the calls after from, up to and with to, which go unpaced behind a refused one.
@@ -64,7 +79,7 @@ func (t *trial) has(call int64) bool { return t.from < call && call <= t.to }
 // isDue hears of each round of refusals. It reports whether the estimate has sunk, or pacing seems futile. Trials
 // that bear the limit out make both tests exponentially harder to meet.
 func (t *trial) isDue(p *pacer, futile bool) bool {
-	if t.rounds++; futile && float64(t.rounds) >= math.Exp2(t.stood) {
+	if t.rounds++; futile && float64(t.rounds) >= min(math.Exp2(t.stood), mostOfTrial) {
 		return true
 	} else if p.backsOff() {
 		return false
@@ -79,6 +94,9 @@ func (t *trial) isDue(p *pacer, futile bool) bool {
 func (t *trial) begin(refusedAt seconds, sent int64, passing float64, p *pacer) {
 	t.from, t.to = sent, sent+int64(min(math.Ceil(passesOfTrial/passing), mostOfTrial))
 	t.at, t.rate, t.passed, t.refused, t.rounds = refusedAt, p.round.rate*passing, 0, 0, 0
+	if t.rate == 0 && p.backsOff() {
+		t.rate = 1 / p.backoff.rest // no rate has been measured, but a faster allowance would have passed a call by now
+	}
 }
 
 // end records that the last call has left. If too few were waiting to outrun the pace, another trial is due.

@@ -190,6 +190,9 @@ func (e *Estimator) Observe(at time.Time, m Mark, stated *quota.Reading, outcome
 		}
 		m = Mark{at: now, spilled: e.spilled}
 	} else {
+		// Readings with no mark were taken to be of the moment at which they came, which this one shows was too late.
+		// A window's count only falls, so its lowest reading stands whenever it came.
+		first = first || e.newest.batch == nil && m.at < e.newest.at && e.Refills()
 		e.turnover.observe(m, r.Remaining+m.batch.after, e.top, outcome)
 		if outcome == Passed {
 			e.crowd.latency += (now - m.at - e.crowd.latency) / 8

@@ -93,12 +93,12 @@ func TestAReadingFromBeforeAResetDoesNotSetThePaceAfterIt(t *testing.T) {
 func TestACapThatWasTakenTooLowIsRaisedAndKept(t *testing.T) {
 	const size = 10
 	c := inFlightCap{size: size, votes: mostVotes, on: true}
-	c.refuse(size - 1) // the server still counted a call that was abandoned
+	c.refuse(size-1, 0) // the server still counted a call that was abandoned
 	for range 3 * probeEvery {
 		if others := c.room() - 1; others < size {
 			c.pass(others)
 		} else {
-			c.refuse(others)
+			c.refuse(others, 0)
 		}
 		if !c.on {
 			t.Fatal("the cap was given up")
@@ -120,5 +120,40 @@ func TestABucketIsToldFromAWindowWhenAnswersAreSlow(t *testing.T) {
 	window.infer(10.55, 3, 0.7, 0.001, 0.05)
 	if window.inferred > 0 {
 		t.Error("the next window, after a slow answer from the last, is taken for a bucket")
+	}
+}
+
+func TestAMarkedReadingOutranksLaterOnesWithNoMark(t *testing.T) {
+	var e Estimator
+	e.Observe(epoch, Mark{}, tokens(5900), Passed, 0)
+	m := e.Spend(epoch, 100, false)
+	later := epoch.Add(2 * time.Second)
+	e.Observe(later, Mark{}, tokens(5800), Passed, 0) // a slow answer to a call that went before any reading
+	e.Observe(later, m, tokens(1000), Passed, 0)
+	if e.Wait(later, 3000) == 0 {
+		t.Error("3,000 tokens may go, though 1,000 were left two seconds ago")
+	}
+}
+
+func TestAYoungCapIsTriedAgainSoonAndAnOldOneSeldom(t *testing.T) {
+	c := inFlightCap{size: 1, votes: votesToAdopt - 1, passes: 1}
+	if c.refuse(1, 0); !c.on || c.untilProbe(0) != time.Second {
+		t.Fatalf("a new cap is %+v", c)
+	}
+	for range 10 {
+		c.refuse(1, 0)
+	}
+	if wait := c.untilProbe(0); wait != time.Minute {
+		t.Errorf("after ten refused probes the next waits %v", wait)
+	}
+}
+
+func TestASlowTrialDoesNotTakeASlowAllowanceForChance(t *testing.T) {
+	var slow trial
+	slow.begin(0, 0, 0.25, &pacer{backoff: backoff{rest: 1.5}})
+	for i := range int64(4) {
+		if slow.pass(mark{sent: 4 * (i + 1), at: 1.8 * float64(i)}) {
+			t.Fatalf("pass %d, of one every 1.8 s, is taken for chance", i+1)
+		}
 	}
 }

@@ -55,15 +55,17 @@ type Verdict struct {
 
 func (t *Throttle) now(at time.Time) seconds {
 	now := t.read(at)
-	if now > t.usedAt+memory/2 {
+	// A pace that has met no limit since a finding of chance is far above the load, where a trial shows nothing.
+	if t.chance.lapses(now) && t.pacer.cycle == 0 || now > t.usedAt+memory/2 {
 		t.limit = limit{}
 	}
 	return now
 }
 
 // hopeless reports whether every call has been refused, with none left that may yet pass. Holding such calls
-// back would only make them fail later.
-func (t *Throttle) hopeless() bool { return !t.admits && t.inFlight == 0 && t.pacer.on }
+// back would only make them fail later. Calls that went before the first refusal are not counted in flight, so it
+// takes two paced tries to tell.
+func (t *Throttle) hopeless() bool { return !t.admits && t.inFlight == 0 && t.pacer.backoff.tries > 1 }
 
 func (t *Throttle) paces() bool {
 	return t.pacer.on && !t.cap.on && !t.hopeless() && t.sent >= t.trial.to
@@ -72,7 +74,9 @@ func (t *Throttle) paces() bool {
 // Wait is how long to wait before asking again, or 0 if a call may go.
 func (t *Throttle) Wait(at time.Time) time.Duration {
 	switch now := t.now(at); {
-	case t.cap.on && t.inFlight >= t.cap.room():
+	case t.cap.on && t.inFlight == t.cap.room():
+		return t.cap.untilProbe(now)
+	case t.cap.on && t.inFlight > t.cap.room():
 		return UntilDone
 	case t.paces():
 		return duration(t.pacer.next - now)
@@ -109,7 +113,9 @@ func (t *Throttle) Done(k *Ticket) {
 		k.open = false
 		t.inFlight--
 		if !k.heard {
-			t.failed++
+			if t.failed++; k.paced {
+				t.chance.failed++
+			}
 		}
 	}
 }
@@ -206,7 +212,7 @@ func (t *Throttle) refuse(k *Ticket, now, pause seconds, ambiguous bool) (believ
 		}
 	default:
 		if !t.NoCap {
-			t.cap.refuse(others)
+			t.cap.refuse(others, now)
 		}
 		// The round spends half of the evidence, and makes chance half as credible.
 		t.roundEnd, t.run.score, t.chance.found = t.sent, t.run.score/2, t.chance.found/2

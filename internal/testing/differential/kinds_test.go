@@ -27,6 +27,17 @@ func TestHardKindsAreNoWorse(t *testing.T) {
 				{group: everyone, from: 4 * sec, to: 8 * sec, fault: named("a bare 429"), share: 1},
 			},
 		},
+		"random refusals among random failures are not a limit": {
+			groups: []group{reads("/items", 50, 5*sec)},
+			troubles: []trouble{
+				{group: everyone, to: forever, fault: named("503"), share: 0.3},
+				{group: everyone, to: forever, fault: named("500"), share: 0.45},
+			},
+		},
+		"a window that long streams spend at once is not a cap": {
+			groups:   []group{{method: http.MethodGet, path: "/items/{id}", rate: 38, work: sec / 2, stream: 12 * sec, deadline: 21 * sec}},
+			troubles: []trouble{{group: everyone, to: forever, quota: 11.5, window: 2300 * time.Millisecond, dialect: dialects[0]}},
+		},
 		"the rounding of a short window's pause is made up for": {
 			groups:   []group{reads("/items/{id}", 90, 3*sec)},
 			troubles: []trouble{{group: everyone, to: forever, quota: 80, window: 1500 * time.Millisecond, dialect: dialects[1]}},
