@@ -90,14 +90,17 @@ func (t *trial) isDue(p *pacer, futile bool) bool {
 	return p.sure < math.Pow(sunk, 1+t.stood)*t.peak
 }
 
-// begin follows a refusal with enough calls for chance to pass a few.
+// begin follows a refusal with enough calls for chance to pass a few more than an allowance has regained meanwhile.
 func (t *trial) begin(refusedAt seconds, sent int64, passing float64, p *pacer) {
-	t.from, t.to = sent, sent+int64(min(math.Ceil(passesOfTrial/passing), mostOfTrial))
 	t.at, t.rate, t.passed, t.refused, t.rounds = refusedAt, p.round.rate*passing, 0, 0, 0
 	if t.rate == 0 && p.backsOff() {
 		t.rate = 1 / p.backoff.rest // no rate has been measured, but a faster allowance would have passed a call by now
 	}
+	t.from, t.to = sent, sent+int64(min(math.Ceil((passesOfTrial+t.regained(p.rtt))/passing), mostOfTrial))
 }
+
+// regained is the most that an allowance can regain in a time. Its rate may be what the estimate has sunk from.
+func (t *trial) regained(in seconds) float64 { return t.rate * in / sunk }
 
 // end records that the last call has left. If too few were waiting to outrun the pace, another trial is due.
 func (t *trial) end(now seconds, p *pacer) {
@@ -125,5 +128,5 @@ func (t *trial) pass(m mark) bool {
 	}
 	const spare = 2 // what the allowance may have held at the refusal, and gained by rounding
 	t.passed++
-	return float64(t.passed) > spare+t.rate*(m.at-t.at)/sunk
+	return float64(t.passed) > spare+t.regained(m.at-t.at)
 }

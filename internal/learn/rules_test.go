@@ -157,3 +157,14 @@ func TestASlowTrialDoesNotTakeASlowAllowanceForChance(t *testing.T) {
 		}
 	}
 }
+
+func TestATrialOutnumbersWhatARoundTripRegains(t *testing.T) {
+	var fast trial
+	fast.begin(0, 0, 0.98, &pacer{rtt: 0.07, round: round{rate: 100}})
+	for sent := range fast.to {
+		if fast.pass(mark{sent: sent + 1, at: 0.07}) {
+			return
+		}
+	}
+	t.Errorf("all %d calls passed, and that showed nothing", fast.to)
+}
