@@ -222,3 +222,33 @@ func TestAPaceThatWasMeasuredOnOneIDIsNotImposedOnAnother(t *testing.T) {
 		}
 	})
 }
+
+func TestAWaiterWhoseQuotaGoesAwayCanReadItsBody(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var requests atomic.Int64
+		const slow = 16 // calls whose answers show that the route has no quota after all
+		stack := steady.New(steady.Config{Base: transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
+			switch n := requests.Add(1); {
+			case n == 1:
+				return testkit.Answer(429, "")(req)
+			case n == 2:
+				return testkit.Answer(200, "", "X-RateLimit-Limit", "100", "X-RateLimit-Remaining", "99", "X-RateLimit-Reset", "10")(req)
+			case n <= 2+slow:
+				return testkit.After(3*time.Second, testkit.Answer(200, "late"))(req)
+			case n == 3+slow:
+				return testkit.Answer(429, "", "X-RateLimit-Limit", "100", "X-RateLimit-Remaining", "0", "Retry-After", "10")(req)
+			}
+			return testkit.Answer(200, "whole")(req)
+		})})
+		getPath(t.Context(), stack, "/items")
+		var calls sync.WaitGroup
+		for range slow + 1 {
+			calls.Go(func() { getPath(t.Context(), stack, "/items") })
+			time.Sleep(100 * time.Millisecond)
+		}
+		if r := getPath(t.Context(), stack, "/items"); r.Body != "whole" {
+			t.Errorf("got %+v", r)
+		}
+		calls.Wait()
+	})
+}

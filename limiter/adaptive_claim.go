@@ -142,7 +142,10 @@ func (c *attemptClaim) learn(v signal.Verdict, outcome learn.Outcome) (inFlight 
 	if a.temporary {
 		layer.MarkTemporary(c.call.Req, c.call.Resp)
 	}
-	return outcome == learn.Passed && c.throttle.charged != nil
+	if inFlight = outcome == learn.Passed && c.throttle.charged != nil; inFlight {
+		c.call = nil // another attempt will have it by the time that the body ends
+	}
+	return inFlight
 }
 
 func (c *attemptClaim) hear(a *answer) (events []transport.Event) {
@@ -174,8 +177,11 @@ func (c *attemptClaim) hear(a *answer) (events []transport.Event) {
 
 func (c *attemptClaim) End() {
 	if c.account != nil {
-		c.endQuota()
-		c.endThrottle()
+		if c.call != nil {
+			c.endQuota()
+			c.noteShed()
+		}
+		c.throttle.end()
 		c.account.Release()
 		c.account, c.attemptState = nil, attemptState{}
 	}

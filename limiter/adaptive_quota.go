@@ -227,7 +227,7 @@ func (c *attemptClaim) endQuota() {
 	switch claim := &c.quota; {
 	case claim.charged != nil:
 		claim.charged.Failed(&claim.marks, c.call.Req.Context().Err() != nil)
-	case claim.needed != nil && !claim.sent && !claim.letBy && c.call.Req.Context().Err() == nil:
+	case claim.needed != nil && !claim.sent && !claim.letBy && c.call.Resp == nil && c.call.Req.Context().Err() == nil:
 		claim.needed.coverage.TurnedAway(c.traits())
 	}
 	c.quota.end()

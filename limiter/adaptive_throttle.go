@@ -103,12 +103,13 @@ func (c *throttleClaim) end() {
 	}
 }
 
-// endThrottle ends the claim, and tells the lane if the call gave up without being sent.
-func (c *attemptClaim) endThrottle() {
-	if t := c.throttle.needed; t != nil && c.throttle.charged == nil && c.call.Resp == nil && t.Shed(time.Now()) {
-		t.Wake() // only then, since a pool that has dropped this attempt makes another at each wake
+// noteShed tells the lane if the call gave up without being sent.
+func (c *attemptClaim) noteShed() {
+	if t := c.throttle.needed; t != nil && c.throttle.charged == nil && c.call.Resp == nil {
+		if t.blame.Shed(c.traits()); t.Shed(time.Now()) {
+			t.Wake() // only then, since a pool that has dropped this attempt makes another at each wake
+		}
 	}
-	c.throttle.end()
 }
 
 func (c *attemptClaim) family(pauses bool) family {

@@ -38,7 +38,7 @@ type Claim interface {
 	// innermost layer first. It reports whether End must wait for the end of the response body.
 	Answered() (untilBodyEnds bool)
 	// End runs under the lock, once, however the attempt ended and even if it was never sent. Nothing uses
-	// the claim afterwards, and the claim must not use its Call.
+	// the claim afterwards. One that has waited for the body must not use its Call, which is by then another attempt's.
 	End()
 }
 

@@ -92,6 +92,18 @@ func (s *suspects) isSpared(value endpoint.Trait, share float64) bool {
 	return true
 }
 
+// Shed records a covered call that gave up waiting. Calls that never get a turn can never be cleared, so one that
+// differs from all that have lately passed or been refused is let out of the group, until it is refused again.
+func (b *Blame) Shed(call *endpoint.Traits) {
+	for kind := range b.traits {
+		s, value := &b.traits[kind], call[kind]
+		lately := s.latest[max(0, len(s.latest)-widenAt):]
+		if len(s.passes) == remembered/2 && !slices.Contains(s.passes, value) && !slices.Contains(lately, value) {
+			s.latest = slices.DeleteFunc(s.latest, func(refused endpoint.Trait) bool { return refused == value })
+		}
+	}
+}
+
 // Refuse records a refusal. local says that it is known to be of the call's own route.
 func (b *Blame) Refuse(call *endpoint.Traits, local bool) {
 	for kind := range b.traits {

@@ -60,6 +60,7 @@ func (p *pacer) backsOff() bool { return p.backoff.rest > 0 }
 type round struct {
 	estimate, rate float64
 	progress       float64 // through the cycle, up to 1
+	last           mark
 }
 
 // mark is the moment at which a refused call was sent.
@@ -70,6 +71,10 @@ type mark struct {
 
 func (m mark) admittedSince(earlier mark) float64 {
 	return float64(m.sent - earlier.sent - (m.refused - earlier.refused))
+}
+
+func (m mark) passedSince(earlier mark) bool {
+	return m.admittedSince(earlier) > float64(m.failed-earlier.failed)
 }
 
 // merge returns the later of two marks. The refusal of other was the last to be heard.
@@ -133,7 +138,7 @@ func (p *pacer) pass(m mark, now seconds) {
 // beginRound records the refusal of a call that was sent after the last round. pause is the server's wait,
 // and chance the share of calls that are refused at any rate.
 func (p *pacer) beginRound(m mark, sent int64, now, pause seconds, chance float64) {
-	if m.admittedSince(p.last) <= float64(m.failed-p.last.failed) {
+	if !m.passedSince(p.last) {
 		// Nothing has passed, which tells nothing of the rate. Back off exponentially, unless the server has said when. Some servers
 		// count refusals too, so the tries begin well under the rate.
 		const gaps = 4
@@ -151,7 +156,7 @@ func (p *pacer) beginRound(m mark, sent int64, now, pause seconds, chance float6
 		p.depth = max(0, min(p.depth, m.at-p.last.at)-saved) / 2
 	}
 	p.proven = p.proven || p.cycle > 0 && p.climbed >= p.cycle/2 && m.admittedSince(p.last) >= enough
-	p.round = round{p.estimate, p.rate(), min(1, (p.climbed+1)/p.cycle)}
+	p.round = round{p.estimate, p.rate(), min(1, (p.climbed+1)/p.cycle), p.last}
 	p.idle = max(p.idle, m.idle)
 	p.last, p.backoff, p.rounds = m, backoff{}, p.rounds+1
 	p.slowDown(now, pause, chance)
@@ -168,8 +173,12 @@ func (p *pacer) extendRound(m mark, now, pause seconds, chance float64) {
 			*moved = m
 		}
 	}
-	if p.last = m; p.first != m {
+	switch p.last = m; {
+	case p.first == m:
+	case m.passedSince(p.round.last):
 		p.slowDown(now, pause, chance)
+	default:
+		p.estimate = p.round.rate // the calls that seemed to have passed were refused too, which tells nothing of the rate
 	}
 }
 

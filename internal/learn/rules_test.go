@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/steady/steady/internal/endpoint"
 	"github.com/steady/steady/internal/quota"
 )
 
@@ -167,4 +168,40 @@ func TestATrialOutnumbersWhatARoundTripRegains(t *testing.T) {
 		}
 	}
 	t.Errorf("all %d calls passed, and that showed nothing", fast.to)
+}
+
+func TestARoundInWhichNothingPassedLeavesTheRate(t *testing.T) {
+	before := mark{sent: 100, refused: 1}
+	p := pacer{on: true, estimate: 50, cycle: 100, climbed: 50, base: before, middle: before, last: before}
+	for i := range int64(40) { // the last call to leave is the first to be refused
+		m := mark{sent: 140 - i, refused: 2 + i, at: 2}
+		if i == 0 {
+			p.beginRound(m, 140, 2, 0, 0)
+		} else {
+			p.extendRound(m, 2, 0, 0)
+		}
+	}
+	if p.estimate != 50 {
+		t.Errorf("the rate has gone from 50 to %.1f", p.estimate)
+	}
+}
+
+func TestCallsThatNeverGetATurnAreLetOutOfTheBlame(t *testing.T) {
+	var (
+		b              Blame
+		hasty, patient endpoint.Traits
+	)
+	hasty[endpoint.Route], patient[endpoint.Route] = 1, 2
+	b.Refuse(&hasty, false)
+	for range remembered / 2 {
+		if b.Shed(&hasty); !b.Covers(&hasty) {
+			t.Fatal("they were let out before others had had many turns")
+		}
+		b.Refuse(&patient, false)
+		b.Pass(&patient)
+	}
+	b.Shed(&patient)
+	if b.Shed(&hasty); b.Covers(&hasty) || !b.Covers(&patient) {
+		t.Errorf("covers those that starve: %t, and the rest: %t", b.Covers(&hasty), b.Covers(&patient))
+	}
 }
