@@ -64,17 +64,20 @@ func (c *chance) find(now seconds) {
 
 // trial is the calls after from, up to and with to, which go unpaced behind a refused one.
 type trial struct {
-	from, to        int64
-	at              seconds // when the refused one was sent
-	rate            float64 // at which calls would pass if they kept to the pace
-	passed, refused int64
-	rounds          int // of refusals since
+	from, to                int64
+	at                      seconds // when the refused one was sent
+	rate                    float64 // at which calls would pass if they kept to the pace
+	passed, refused, failed int64
+	rounds                  int // of refusals since
 
 	peak  float64 // the highest estimate since a trial was last faster than the pace
 	stood float64 // such trials. Two whole cycles undo one
 }
 
 func (t *trial) has(call int64) bool { return t.from < call && call <= t.to }
+
+// isOpen reports whether answers are still to come. Refusals are quick, so those that are slow are likely to be passes.
+func (t *trial) isOpen() bool { return t.passed+t.refused+t.failed < t.to-t.from }
 
 // isDue hears of each round of refusals. It reports whether the estimate has sunk, or pacing seems futile. Trials
 // that bear the limit out make both tests exponentially harder to meet.
@@ -92,7 +95,7 @@ func (t *trial) isDue(p *pacer, futile bool) bool {
 
 // begin follows a refusal with enough calls for chance to pass a few more than an allowance has regained meanwhile.
 func (t *trial) begin(refusedAt seconds, sent int64, passing float64, p *pacer) {
-	t.at, t.rate, t.passed, t.refused, t.rounds = refusedAt, p.round.rate*passing, 0, 0, 0
+	t.at, t.rate, t.passed, t.refused, t.failed, t.rounds = refusedAt, p.round.rate*passing, 0, 0, 0, 0
 	if t.rate == 0 && p.backsOff() {
 		t.rate = 1 / p.backoff.rest // no rate has been measured, but a faster allowance would have passed a call by now
 	}

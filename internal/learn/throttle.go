@@ -116,6 +116,9 @@ func (t *Throttle) Done(k *Ticket) {
 			if t.failed++; k.paced {
 				t.chance.failed++
 			}
+			if t.trial.has(k.sent) {
+				t.trial.failed++
+			}
 		}
 	}
 }
@@ -135,12 +138,12 @@ func (t *Throttle) Pass(at time.Time, k *Ticket) {
 	p.pass(k.mark, now)
 	capped := t.cap.on
 	switch t.cap.pass(t.others(k)); {
-	case capped && !t.cap.on:
-		t.start(now, float64(t.inFlight)/max(now-k.at, jitter)) // Little's law
 	case t.trial.pass(k.mark):
 		t.chance.find(now)
-		t.run = run{}
+		t.run, t.cap = run{}, inFlightCap{}
 		t.start(now, max(p.estimate, t.trial.rate))
+	case capped && !t.cap.on:
+		t.start(now, float64(t.inFlight)/max(now-k.at, jitter)) // Little's law
 	}
 }
 
@@ -154,7 +157,7 @@ func (t *Throttle) start(now seconds, rate float64) {
 // Widen records that calls which were not paced now will be. The rate was measured without them, so slow start
 // finds it again.
 func (t *Throttle) Widen(at time.Time) {
-	if now := t.now(at); t.pacer.cycle > 0 {
+	if now := t.now(at); t.pacer.cycle > 0 && !t.trial.isOpen() {
 		t.start(now, t.pacer.estimate)
 	}
 }
@@ -211,7 +214,7 @@ func (t *Throttle) refuse(k *Ticket, now, pause seconds, ambiguous bool) (believ
 			t.start(now, 0)
 		}
 	default:
-		if !t.NoCap {
+		if !t.NoCap && !t.trial.isOpen() {
 			t.cap.refuse(others, now)
 		}
 		// The round spends half of the evidence, and makes chance half as credible.
@@ -230,7 +233,7 @@ func (t *Throttle) refuse(k *Ticket, now, pause seconds, ambiguous bool) (believ
 
 // mayTry reports whether a trial may follow a refusal. It would flout a stated pause, so the first few are obeyed.
 func (t *Throttle) mayTry(pause seconds) bool {
-	return !t.cap.on && (pause == 0 || pause <= longestBackoff && t.pacer.rounds >= patience && !t.pacer.backsOff())
+	return !t.cap.on && !t.trial.isOpen() && (pause == 0 || pause <= longestBackoff && t.pacer.rounds >= patience && !t.pacer.backsOff())
 }
 
 // InFlight counts the calls that have a ticket and are not done.
