@@ -135,7 +135,8 @@ func measure() resources {
 }
 
 func (r resources) isBackTo(before resources) bool {
-	const bounded = 2 << 20 // four stores of 256 KiB, and the runtime's own caches
+	// Each of four stacks has a store of 256 KiB, and a breaker whose groups fill up to 512 KiB. The rest is the runtime's caches.
+	const bounded = 4*(256+512)<<10 + 1<<20
 	return r.goroutines <= before.goroutines && r.descriptors <= before.descriptors && r.heap <= before.heap+bounded
 }
 
