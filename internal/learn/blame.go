@@ -14,6 +14,10 @@ import (
 type Blame struct {
 	traits [endpoint.Kinds]suspects
 	passed bool // a covered call has, since the last refusal
+
+	// Calls that were let out untested and then refused make the next wait for ever more rounds of refusals.
+	letOut       bool
+	wait, waited int
 }
 
 type suspects struct {
@@ -24,8 +28,8 @@ type suspects struct {
 
 	// A value that keeps turning up among the passing calls, and in no recent refused one, is cleared. It need not be
 	// most of them, since the queue decides whose turn it is.
-	passes  []endpoint.Trait // oldest first
-	cleared []endpoint.Trait
+	passes, sheds sample
+	cleared       []endpoint.Trait
 }
 
 const (
@@ -66,17 +70,7 @@ func (s *suspects) pass(value endpoint.Trait) {
 	if len(s.cleared) >= widenAt {
 		return
 	}
-	if len(s.passes) == remembered/2 {
-		s.passes = slices.Delete(s.passes, 0, 1)
-	}
-	s.passes = append(s.passes, value)
-	times := 0
-	for _, passed := range s.passes {
-		if passed == value {
-			times++
-		}
-	}
-	if times >= widenAt && s.isSpared(value, float64(times)/(remembered/2+1)) {
+	if times := s.passes.add(value); times >= widenAt && s.isSpared(value, float64(times)/(remembered/2+1)) {
 		s.cleared = append(s.cleared, value)
 	}
 }
@@ -92,20 +86,54 @@ func (s *suspects) isSpared(value endpoint.Trait, share float64) bool {
 	return true
 }
 
-// Shed records a covered call that gave up waiting. Calls that never get a turn can never be cleared, so one that
-// differs from all that have lately passed or been refused is let out of the group, until it is refused again.
+// Shed records a covered call that gave up waiting. Calls that never get a turn could never be cleared, so those that
+// differ from all that have lately passed or been refused are let out of the group, until one is refused.
 func (b *Blame) Shed(call *endpoint.Traits) {
+	if b.waited < b.wait || !b.Covers(call) {
+		return
+	}
 	for kind := range b.traits {
-		s, value := &b.traits[kind], call[kind]
-		lately := s.latest[max(0, len(s.latest)-widenAt):]
-		if len(s.passes) == remembered/2 && !slices.Contains(s.passes, value) && !slices.Contains(lately, value) {
-			s.latest = slices.DeleteFunc(s.latest, func(refused endpoint.Trait) bool { return refused == value })
+		if kind := endpoint.Kind(kind); kind != endpoint.Tenant && kind != endpoint.Caller { // every tenant gets turns
+			b.traits[kind].shed(call[kind])
 		}
 	}
+	b.letOut = b.letOut || !b.Covers(call)
+}
+
+func (s *suspects) shed(value endpoint.Trait) {
+	switch {
+	case len(s.passes) < remembered/2 || slices.Contains(s.passes, value):
+	case !s.wide && !slices.Contains(s.latest[max(0, len(s.latest)-widenAt):], value):
+		s.latest = slices.DeleteFunc(s.latest, func(refused endpoint.Trait) bool { return refused == value })
+	case s.wide && len(s.cleared) < widenAt && !slices.Contains(s.latest, value) && s.sheds.add(value) >= widenAt:
+		s.cleared, s.sheds = append(s.cleared, value), nil
+	}
+}
+
+// sample is the latest few values, oldest first.
+type sample []endpoint.Trait
+
+// add returns how many times the sample then has value.
+func (s *sample) add(value endpoint.Trait) (times int) {
+	if len(*s) == remembered/2 {
+		*s = slices.Delete(*s, 0, 1)
+	}
+	*s = append(*s, value)
+	for _, other := range *s {
+		if other == value {
+			times++
+		}
+	}
+	return times
 }
 
 // Refuse records a refusal. local says that it is known to be of the call's own route.
 func (b *Blame) Refuse(call *endpoint.Traits, local bool) {
+	if b.letOut && !b.Covers(call) {
+		b.letOut, b.wait, b.waited = false, max(remembered, widenAt*b.wait), 0
+	} else if b.passed {
+		b.waited++
+	}
 	for kind := range b.traits {
 		s := &b.traits[kind]
 		switch repeated := slices.Contains(s.latest, call[kind]); {

@@ -205,3 +205,29 @@ func TestCallsThatNeverGetATurnAreLetOutOfTheBlame(t *testing.T) {
 		t.Errorf("covers those that starve: %t, and the rest: %t", b.Covers(&hasty), b.Covers(&patient))
 	}
 }
+
+func TestAnIdThatStarvesAmongManyIsLetOutButNotAgainAtOnce(t *testing.T) {
+	var (
+		b             Blame
+		rare, another endpoint.Traits
+	)
+	rare[endpoint.Target] = 1
+	rounds := func(n int) {
+		for range n {
+			another[endpoint.Target] += 2
+			b.Refuse(&another, false)
+			b.Pass(&another)
+			b.Shed(&rare)
+		}
+	}
+	if rounds(remembered); b.Covers(&rare) {
+		t.Fatal("it was never let out")
+	}
+	for _, wait := range []int{remembered, widenAt * remembered} {
+		b.Refuse(&rare, false)
+		if rounds(wait); !b.Covers(&rare) {
+			t.Fatalf("it was refused, and let out again within %d rounds", wait)
+		}
+		rounds(remembered)
+	}
+}
