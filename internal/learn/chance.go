@@ -117,9 +117,10 @@ func (t *trial) end(now seconds, p *pacer) {
 }
 
 // refuse reports whether most of the trial has been refused. If all of it has, the limit is borne out at any speed.
-func (t *trial) refuse() bool {
+// But so it is in an outage, after which the estimate must not sink from rate untested.
+func (t *trial) refuse(rate float64) bool {
 	if t.refused++; t.refused == t.to-t.from {
-		t.stood, t.peak = t.stood+1, 0
+		t.stood, t.peak = t.stood+1, rate
 	}
 	return 2*t.refused > t.to-t.from
 }

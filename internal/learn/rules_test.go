@@ -231,3 +231,11 @@ func TestAnIdThatStarvesAmongManyIsLetOutButNotAgainAtOnce(t *testing.T) {
 		rounds(remembered)
 	}
 }
+
+func TestARateThatIsMeasuredAcrossAnOutageIsTested(t *testing.T) {
+	during := trial{to: 1}
+	during.refuse(30)
+	if !during.isDue(&pacer{sure: 0.2}, false) {
+		t.Error("no trial follows a fall from 30 calls a second to 0.2")
+	}
+}

@@ -202,7 +202,7 @@ func (t *Throttle) refuse(k *Ticket, now, pause seconds, ambiguous bool) (believ
 			break
 		}
 		if pause <= longestBackoff {
-			return t.trial.refuse()
+			return t.trial.refuse(p.rate())
 		}
 		// A long pause bears the limit out, and may be the price of the trial itself.
 		t.roundEnd, t.trial = t.sent, trial{stood: t.trial.stood + 1}
