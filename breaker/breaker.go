@@ -36,7 +36,7 @@ const layerName = "breaker"
 type Breaker struct {
 	policy atomic.Pointer[policy] // stored under the lock
 	absent bool                   // it was made Disabled, so no transport has it
-	key    transport.KeyFunc
+	key    transport.KeyFunc      // nil means by host
 	hosts  *keyed.Map[*host]
 
 	// The layer's lock guards the rest. It may be taken under the lock of hosts, and never the reverse.
@@ -53,9 +53,6 @@ type Breaker struct {
 func New(cfg Config) *Breaker {
 	check.Must(cfg.Validate())
 	b := &Breaker{absent: cfg.Disabled, key: cfg.Key, troubled: map[*host]struct{}{}, forced: map[string]string{}}
-	if b.key == nil {
-		b.key = transport.ByHost
-	}
 	b.layer = admit.Layer{Claim: b.claim, Name: layerName, JudgesServer: true}
 	b.setPolicy(cfg)
 	b.passing.Layer = &b.layer
@@ -76,10 +73,9 @@ func (b *Breaker) claim(call *admit.Call) (admit.Claim, error) {
 	if ctx.Err() != nil {
 		return nil, nil //nolint:nilerr // the server has no chance to fail it
 	}
-	key := keyed.Key{Name: b.key(call.Req), Scope: transport.Scope(ctx)}
-	entry := b.hosts.Acquire(key)
+	entry, err := b.acquire(call.Req, transport.Scope(ctx))
 	if entry == nil {
-		return nil, b.refuseIfForced(key)
+		return nil, err
 	}
 	if entry.Value.hasChanges.Load() {
 		announceHeld(entry, call.Req)
@@ -88,6 +84,21 @@ func (b *Breaker) claim(call *admit.Call) (admit.Claim, error) {
 	c.call, c.entry, c.host = call, entry, entry.Value
 	call.Req = reqbody.Watch(call.Req)
 	return c, nil
+}
+
+// acquire returns no entry if there is no room for one, and then an error if the key is forced open.
+func (b *Breaker) acquire(req *http.Request, scope string) (*keyed.Entry[*host], error) {
+	if b.key == nil {
+		if entry := b.hosts.AcquireHost(req.URL.Host, scope); entry != nil {
+			return entry, nil
+		}
+		return nil, b.refuseIfForced(keyed.Key{Name: transport.ByHost(req), Scope: scope})
+	}
+	key := keyed.Key{Name: b.key(req), Scope: scope}
+	if entry := b.hosts.Acquire(key); entry != nil {
+		return entry, nil
+	}
+	return nil, b.refuseIfForced(key)
 }
 
 // announceHeld releases entry if an observer panics, since there is then no claim to do so.

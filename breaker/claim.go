@@ -193,5 +193,15 @@ func (c *claim) End() {
 		h.calls--
 	}
 	c.entry.Release()
-	*c = claim{}
+	c.reset()
+}
+
+// reset zeroes the claim. One that met no trouble has set few fields, and those cost less than the whole.
+func (c *claim) reset() {
+	if c.described || c.running {
+		*c = claim{}
+		return
+	}
+	c.call, c.entry, c.host = nil, nil, nil
+	c.counted, c.number, c.verdict = false, 0, noEvidence
 }

@@ -32,7 +32,7 @@ func (c *Config) judge(call *admit.Call) verdict {
 	case err != nil:
 		return failure
 	}
-	switch v := signal.Read(call.Resp); {
+	switch v := call.Verdict(); {
 	case v.IsRefusal():
 		return throttled
 	case call.Paced, v.Kind == signal.Declined:

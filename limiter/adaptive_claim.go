@@ -65,7 +65,7 @@ func (c *attemptClaim) traits() *endpoint.Traits {
 }
 
 func (c *attemptClaim) Needs(dst []admit.Need) ([]admit.Need, error) {
-	if c.adaptive.off.Load() || !c.findAccount(false) {
+	if !c.adaptive.signalled.Load() || c.adaptive.off.Load() || !c.findAccount(false) {
 		return dst, nil
 	}
 	acct := c.account.Value
@@ -94,7 +94,7 @@ func (c *attemptClaim) Answered() (untilBodyEnds bool) {
 	if resp == nil || a.off.Load() {
 		return false
 	}
-	v := signal.Read(resp)
+	v := c.call.Verdict()
 	outcome := outcomeOf(resp.StatusCode, v.Kind)
 	if outcome == learn.Passed {
 		a.passed.add(c.call)

@@ -74,7 +74,7 @@ func (t *timedCall) placesInForce() []place {
 func (t *timedCall) Answered() bool {
 	call := t.call
 	timedOut := isTimeout(call)
-	if t.host == nil || !timedOut && (call.Resp == nil || call.Paced || call.Resp.StatusCode >= http.StatusBadRequest || signal.Read(call.Resp).Kind != signal.Final) {
+	if t.host == nil || !timedOut && (call.Resp == nil || call.Paced || call.Resp.StatusCode >= http.StatusBadRequest || call.Verdict().Kind != signal.Final) {
 		return false // a refusal is quick however long the queue is
 	}
 	for _, e := range t.record(timedOut) {

@@ -17,6 +17,10 @@ type result struct {
 
 func send(next http.RoundTripper, req *http.Request) result {
 	resp, err := attempt.Send(next, req)
+	return resultOf(req, resp, err)
+}
+
+func resultOf(req *http.Request, resp *http.Response, err error) result {
 	r := result{resp, err, transport.OutcomeOf(resp, err)}
 	// A transport beneath may follow redirects by itself.
 	r.MayHaveRun = r.MayHaveRun || layer.FollowsWrite(req) || err == nil && layer.FollowsWrite(resp.Request)

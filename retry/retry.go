@@ -20,6 +20,7 @@ import (
 	"github.com/steady/steady/internal/layer"
 	"github.com/steady/steady/internal/reqbody"
 	"github.com/steady/steady/internal/respbody"
+	"github.com/steady/steady/internal/signal"
 	"github.com/steady/steady/transport"
 )
 
@@ -74,8 +75,9 @@ func (t *retryTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 // run makes the attempts of a call. With a cut, req asks for the rest of a download, and the cut
 // stands for its first attempt.
 func (t *retryTransport) run(req *http.Request, cut *interruption) (*http.Response, error) {
-	c := call{Config: &t.cfg, req: layer.TrackWaits(req), host: &t.overflow, gate: t.Gate, unset: t.unset}
-	if entry := t.hosts.Acquire(hostKey(req)); entry != nil {
+	var c call // a literal would be built elsewhere and copied
+	c.Config, c.req, c.host, c.gate, c.unset = &t.cfg, layer.TrackWaits(req), &t.overflow, t.Gate, t.unset
+	if entry := t.hosts.AcquireHost(req.URL.Host, transport.Scope(req.Context())); entry != nil {
 		defer entry.Release()
 		c.host = entry.Value
 	}
@@ -89,7 +91,13 @@ func (t *retryTransport) run(req *http.Request, cut *interruption) (*http.Respon
 		return best.deliver()
 	}
 	c.host.deposit(&c.Budget)
-	best := c.retry(t.Next, send(t.Next, req))
+	resp, err := attempt.Send(t.Next, req)
+	if err == nil && c.CheckRetry == nil && signal.IsPlainSuccess(resp) && !layer.FollowsWrite(req) && !layer.FollowsWrite(resp.Request) {
+		c.host.note(c.req, false)
+		t.makeResumable(c.req, resp)
+		return resp, nil // there is nothing to judge, and nothing to add to its outcome
+	}
+	best := c.retry(t.Next, resultOf(req, resp, err))
 	t.makeResumable(c.req, best.resp)
 	return best.deliver()
 }

@@ -8,11 +8,18 @@ import (
 	"github.com/steady/steady/internal/callctx"
 	"github.com/steady/steady/internal/layer"
 	"github.com/steady/steady/internal/respbody"
+	"github.com/steady/steady/internal/signal"
 	"github.com/steady/steady/transport"
 )
 
 // Call is one attempt at one admission point.
 type Call struct {
+	attempt
+	reusable
+}
+
+// attempt is the part of a Call that is zeroed for the next one.
+type attempt struct {
 	Req *http.Request
 	// Probe is set by a breaker that sends the attempt as a trial.
 	Probe bool
@@ -29,9 +36,6 @@ type Call struct {
 
 	point   *point
 	outer   *relay // of the nearest point further out, or nil
-	claims  []Claim
-	holding []Claim // until the body ends
-	needs   []Need
 	charged bool
 	key     durationKey
 
@@ -40,8 +44,7 @@ type Call struct {
 	bodyOpen  bool // the request's body is still this layer's to close
 	neverLeft bool // a layer beneath kept the attempt from the base
 	answered  bool
-
-	reusable
+	plain     bool // see signal.IsPlainSuccess
 }
 
 func newCall(p *point, req *http.Request) *Call {
@@ -54,6 +57,14 @@ func newCall(p *point, req *http.Request) *Call {
 // was given, so that the server is not to blame.
 func (c *Call) TimedOutInQueue() bool {
 	return c.Err != nil && (c.neverLeft || c.Waited > 0 && c.Waited >= time.Since(c.Sent)) && layer.TimedOut(c.Req.Context())
+}
+
+// Verdict is signal.Read of Resp, which must not be nil.
+func (c *Call) Verdict() signal.Verdict {
+	if c.plain {
+		return signal.Verdict{}
+	}
+	return signal.Read(c.Resp)
 }
 
 // admit returns nil once every constraint has been charged.

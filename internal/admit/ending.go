@@ -11,11 +11,13 @@ import (
 	"github.com/steady/steady/internal/respbody"
 )
 
+// endClaims leaves claims all nil.
 func endClaims(lock *Layer, claims []Claim) {
 	s := lock.own.lock()
-	for _, claim := range claims {
+	for i, claim := range claims {
 		if claim != nil {
 			claim.End()
+			claims[i] = nil
 		}
 	}
 	s.unlock()

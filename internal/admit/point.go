@@ -7,6 +7,7 @@ import (
 
 	"github.com/steady/steady/internal/layer"
 	"github.com/steady/steady/internal/respbody"
+	"github.com/steady/steady/internal/signal"
 	"github.com/steady/steady/transport"
 )
 
@@ -58,6 +59,7 @@ func (c *Call) proceed(err error) (*http.Response, error) {
 	defer guard.Close()
 	c.send()
 	guard.Hold(c.Resp)
+	c.plain = c.Resp != nil && signal.IsPlainSuccess(c.Resp)
 
 	for i, claim := range slices.Backward(c.claims) {
 		if claim.Answered() && c.Resp != nil {

@@ -7,6 +7,10 @@ import (
 
 // reusable is what a Call keeps from one attempt to the next, so that a healthy call allocates nothing.
 type reusable struct {
+	claims  []Claim
+	holding []Claim // until the body ends
+	needs   []Need
+
 	made   []Claim // by NewClaim
 	used   int     // how many of those the attempt has taken
 	random uint64
@@ -45,10 +49,13 @@ func (c *Call) OneIn(n uint64) bool {
 	return c.random>>32%n == 0
 }
 
+// recycle follows endClaims.
 func (c *Call) recycle() {
-	clear(c.claims)
 	clear(c.holding)
 	clear(c.needs)
-	*c = Call{claims: c.claims[:0], holding: c.holding[:0], needs: c.needs[:0], reusable: reusable{made: c.made, random: c.random}}
+	c.claims = c.claims[:0]
+	c.holding = c.holding[:0]
+	c.needs = c.needs[:0]
+	c.attempt, c.used = attempt{}, 0
 	calls.Put(c)
 }

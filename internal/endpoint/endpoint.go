@@ -45,5 +45,13 @@ func Of(method, path string) ID {
 // isID also takes a version, such as "v1", for an id, which does no harm.
 func isID(segment string) bool {
 	const longestWord = 32
-	return len(segment) > longestWord || strings.ContainsAny(segment, "0123456789@")
+	if len(segment) > longestWord {
+		return true
+	}
+	for _, c := range []byte(segment) {
+		if '0' <= c && c <= '9' || c == '@' {
+			return true
+		}
+	}
+	return false
 }

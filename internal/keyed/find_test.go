@@ -13,3 +13,14 @@ func TestFindHoldsButNeverMakes(t *testing.T) {
 		t.Error("the entry was not found and held")
 	}
 }
+
+func TestAcquireHostIgnoresCaseButNotScope(t *testing.T) {
+	m := New(0, func(Key) int { return 0 }, func(int) bool { return true })
+	e := m.AcquireHost("API.test", "")
+	if e.Key.Name != "api.test" || m.AcquireHost("api.test", "") != e || m.AcquireHost("Api.Test", "") != e {
+		t.Error("one host has several entries")
+	}
+	if m.AcquireHost("api.test", "other") == e {
+		t.Error("two scopes share an entry")
+	}
+}

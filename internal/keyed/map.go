@@ -38,6 +38,15 @@ type Entry[V any] struct {
 	Value   V
 }
 
+// hold fails if the entry has been chosen for eviction.
+func (e *Entry[V]) hold() bool {
+	if e.holders.Add(1) > 0 {
+		return true
+	}
+	e.Release()
+	return false
+}
+
 // Release ends the hold that Acquire began.
 func (e *Entry[V]) Release() { e.holders.Add(-1) }
 
@@ -61,13 +70,18 @@ func (m *Map[V]) Acquire(key Key) *Entry[V] {
 	return m.insert(key)
 }
 
+// AcquireHost is Acquire for a Map whose names are hosts in lower case. host may be in any case.
+func (m *Map[V]) AcquireHost(host, scope string) *Entry[V] {
+	if e := m.newest.Load(); e != nil && e.Key.Name == host && e.Key.Scope == scope && e.hold() {
+		return e
+	}
+	return m.Acquire(Key{Name: strings.ToLower(host), Scope: scope})
+}
+
 // Find is Acquire for an entry that exists. It returns nil if there is none.
 func (m *Map[V]) Find(key Key) *Entry[V] {
-	if e := m.newest.Load(); e != nil && e.Key == key {
-		if e.holders.Add(1) > 0 {
-			return e
-		}
-		e.Release()
+	if e := m.newest.Load(); e != nil && e.Key == key && e.hold() {
+		return e
 	}
 	key.Name, key.Scope = Shorten(key.Name), Shorten(key.Scope)
 	m.mu.RLock()

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"reflect"
+	"slices"
 	"strings"
 )
 
@@ -135,6 +136,9 @@ func hasOwnReader(req *http.Request) bool {
 	if reader == nil {
 		return false
 	}
+	if slices.Contains(standardGetBodies[:], codeOf(req.GetBody)) {
+		return true
+	}
 	spare, err := req.GetBody()
 	if err != nil {
 		return false
@@ -146,10 +150,31 @@ func hasOwnReader(req *http.Request) bool {
 	return other != nil && other != reader
 }
 
+// standardGetBodies are the functions that http.NewRequest sets. Each returns a new reader in memory, so there
+// is no need to call it and see.
+var standardGetBodies = func() (codes [3]uintptr) {
+	for i, body := range [...]io.Reader{bytes.NewReader([]byte{0}), bytes.NewBufferString("0"), strings.NewReader("0")} {
+		if req, err := http.NewRequestWithContext(context.Background(), http.MethodPost, "", body); err == nil {
+			codes[i] = codeOf(req.GetBody)
+		}
+	}
+	return codes
+}()
+
+func codeOf(getBody func() (io.ReadCloser, error)) uintptr { return reflect.ValueOf(getBody).Pointer() }
+
 // memoryReader returns the reader inside a body such as http.NewRequest makes, or nil.
 func memoryReader(body io.ReadCloser) io.Reader {
-	switch reader := unwrapNopCloser(body); reader.(type) {
-	case *bytes.Reader, *bytes.Buffer, *strings.Reader:
+	if !isNopCloser(body) {
+		return nil
+	}
+	// Each type has a case of its own, since a conversion from one interface to another is slow.
+	switch reader := reflect.ValueOf(body).Field(0).Interface().(type) {
+	case *bytes.Reader:
+		return reader
+	case *bytes.Buffer:
+		return reader
+	case *strings.Reader:
 		return reader
 	}
 	return nil
@@ -161,9 +186,14 @@ var (
 	nopCloserWriterToType = reflect.TypeOf(io.NopCloser(new(bytes.Reader)))
 )
 
+func isNopCloser(body io.ReadCloser) bool {
+	t := reflect.TypeOf(body)
+	return t == nopCloserWriterToType || t == nopCloserType
+}
+
 // unwrapNopCloser returns the reader that was given to io.NopCloser, or else body itself.
 func unwrapNopCloser(body io.ReadCloser) io.Reader {
-	if t := reflect.TypeOf(body); t != nopCloserWriterToType && t != nopCloserType {
+	if !isNopCloser(body) {
 		return body
 	}
 	reader, _ := reflect.TypeAssert[io.Reader](reflect.ValueOf(body).Field(0))

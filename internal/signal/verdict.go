@@ -94,6 +94,11 @@ func Read(resp *http.Response) Verdict {
 	return Verdict{}
 }
 
+// IsPlainSuccess reports whether Read is sure to find nothing in resp. It never touches the body.
+func IsPlainSuccess(resp *http.Response) bool {
+	return resp.StatusCode < http.StatusMultipleChoices && !anyOverride.Load() && !mayHideFailure(resp)
+}
+
 func readFailure(resp *http.Response) Verdict {
 	a := answer{status: resp.StatusCode, header: resp.Header}
 	if bodyMatters(a.status) {
