@@ -252,3 +252,28 @@ func TestAWaiterWhoseQuotaGoesAwayCanReadItsBody(t *testing.T) {
 		calls.Wait()
 	})
 }
+
+func TestABusyClientNoticesAQuotaThatIsStatedLate(t *testing.T) {
+	for name, c := range map[string]struct {
+		before []string
+		within int
+	}{
+		"in more fields": {nil, 1},
+		"in as many":     {[]string{"A", "1", "B", "2", "C", "3"}, 200},
+	} {
+		inBubble(t, name, func(t *testing.T) {
+			answer := testkit.Answer(200, "", c.before...)
+			stack := steady.New(steady.Config{Base: transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) { return answer(req) })})
+			for range 5000 {
+				getPath(t.Context(), stack, "/items")
+			}
+			answer = testkit.Answer(200, "", "X-RateLimit-Limit", "100", "X-RateLimit-Remaining", "0", "X-RateLimit-Reset", "10")
+			for range c.within + 1 {
+				if getPath(t.Context(), stack, "/items").Took > 0 {
+					return
+				}
+			}
+			t.Errorf("no call waited after %d answers said that nothing was left", c.within)
+		})
+	}
+}

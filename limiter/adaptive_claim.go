@@ -101,7 +101,7 @@ func (c *attemptClaim) Answered() (untilBodyEnds bool) {
 	}
 	switch {
 	case v.Kind == signal.Spent || v.Kind == signal.Oversized: // no wait would clear it, so it holds nobody back
-	case outcome == learn.Refused || outcome == learn.Unavailable || len(a.cfg.Dialects) > 0 || a.signalled.Load() || quota.Stated(resp.Header):
+	case outcome == learn.Refused || outcome == learn.Unavailable || len(a.cfg.Dialects) > 0 || a.signalled.Load() || a.passed.statesQuota(c.call):
 		return c.learn(v, outcome)
 	}
 	return false

@@ -8,6 +8,7 @@ import (
 
 	"github.com/steady/steady/internal/admit"
 	"github.com/steady/steady/internal/endpoint"
+	"github.com/steady/steady/internal/quota"
 )
 
 // history remembers which sorts of call have passed. A quota that is spent and a 429 that never clears look the
@@ -15,6 +16,8 @@ import (
 // later sort may replace an earlier one, and it takes no lock.
 type history struct {
 	recorded atomic.Int32
+	// plainFields is the number of header fields in the last answer that stated no quota.
+	plainFields atomic.Int64
 	// A slot has the hash of a host, method and family of paths, and in its last byte the largest size class.
 	slots [1024]atomic.Uint64
 }
@@ -30,6 +33,22 @@ var historySeed = maphash.MakeSeed()
 func (h *history) slot(req *http.Request) (slot *atomic.Uint64, sort, size uint64) {
 	sum := (maphash.String(historySeed, req.URL.Host)*31+maphash.String(historySeed, req.Method))*31 + endpoint.Of("", req.URL.Path).Family
 	return &h.slots[sum%uint64(len(h.slots))], sum &^ sizeBits, uint64(bits.Len64(uint64(max(0, req.ContentLength))))
+}
+
+// statesQuota reports whether an answer may state a quota. Reading every name is the dearest part of a healthy
+// call, so a busy client reads only a sample of the answers that have as many fields as the last that stated none.
+func (h *history) statesQuota(call *admit.Call) bool {
+	const readOneIn = 8
+	fields := int64(len(call.Resp.Header))
+	alike := fields == h.plainFields.Load()
+	if alike && h.recorded.Load() >= recordedInFull && !call.OneIn(readOneIn) {
+		return false
+	}
+	stated := quota.Stated(call.Resp.Header)
+	if !stated && !alike {
+		h.plainFields.Store(fields)
+	}
+	return stated
 }
 
 func (h *history) add(call *admit.Call) {
