@@ -33,7 +33,8 @@ type result struct {
 
 // newCall also returns the request for the first target.
 func (t *roundTripper) newCall(req *http.Request) (*call, *http.Request) {
-	replay, first := reqbody.Start(req, t.maxBody)
+	var replay reqbody.Replay
+	first := replay.Start(req, t.maxBody)
 	return &call{roundTripper: t, req: req, replay: replay, free: transport.RepeatableOf(req) == transport.RepeatAnywhere}, first
 }
 

@@ -67,7 +67,7 @@ func (t *roundTripper) newCall(req *http.Request) (c *call, first *http.Request,
 		}
 	}
 	c.req = req
-	c.replay, first = reqbody.Start(req, t.maxBody)
+	first = c.replay.Start(req, t.maxBody)
 	return c, first, nil
 }
 

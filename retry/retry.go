@@ -81,7 +81,7 @@ func (t *retryTransport) run(req *http.Request, cut *interruption) (*http.Respon
 		defer entry.Release()
 		c.host = entry.Value
 	}
-	c.replay, req = reqbody.Start(c.req, c.MaxBody)
+	req = c.replay.Start(c.req, c.MaxBody)
 	defer c.replay.Finish()
 
 	if cut != nil {

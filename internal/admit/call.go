@@ -233,7 +233,7 @@ func (c *Call) finish() {
 		held := slices.Clone(c.holding)
 		c.made = slices.DeleteFunc(c.made, func(claim Claim) bool { return slices.Contains(held, claim) })
 		respbody.OnEndOrCancel(c.Req.Context(), c.Resp, func(error) { endClaims(lock, held) })
-	} else {
+	} else if len(c.holding) > 0 {
 		c.claims = append(c.claims, c.holding...)
 	}
 	endClaims(lock, c.claims)

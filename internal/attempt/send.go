@@ -26,7 +26,7 @@ func Send(next http.RoundTripper, req *http.Request) (*http.Response, error) {
 		}
 		return outcome.Record(nil, err)
 	}
-	if w == nil && resp.StatusCode < http.StatusBadRequest {
+	if w == nil && resp.StatusCode < http.StatusBadRequest || signal.IsPlainSuccess(resp) {
 		return resp, nil
 	}
 	v := signal.Read(resp)

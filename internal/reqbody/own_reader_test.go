@@ -15,11 +15,11 @@ func TestStandardBodyIsSentAsItIsAtNoCost(t *testing.T) {
 			t.Fatal(err)
 		}
 		var first *http.Request
-		if allocs := testing.AllocsPerRun(10, func() { _, first = Start(req, 0) }); allocs != 0 || first != req {
+		if allocs := testing.AllocsPerRun(10, func() { first = new(Replay).Start(req, 0) }); allocs != 0 || first != req {
 			t.Errorf("%T: %v allocations, sent as it is: %v", body, allocs, first == req)
 		}
 		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(body), nil }
-		if _, first = Start(req, 0); first == req {
+		if first = new(Replay).Start(req, 0); first == req {
 			t.Errorf("%T: a body that shares its reader with GetBody was not wrapped", body)
 		}
 	}

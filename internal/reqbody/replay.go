@@ -34,33 +34,33 @@ type Replay struct {
 	finished  bool
 }
 
-// Start returns the Replay of req, and the request to send first. Call Finish when no further
+// Start makes a zero Replay that of req, and returns the request to send first. Call Finish when no further
 // attempt will be made. A body that has no GetBody and cannot seek is recorded as it streams, up to
 // limit bytes. Zero means the default.
-func Start(req *http.Request, limit int64) (Replay, *http.Request) {
-	r := Replay{req: req}
+func (r *Replay) Start(req *http.Request, limit int64) *http.Request {
+	r.req = req
 	switch {
 	case isEmpty(req), req.GetBody != nil && hasOwnReader(req):
-		return r, req
+		return req
 	case req.GetBody != nil:
 		r.fetcher = &fetcher{getBody: req.GetBody}
-		return r, r.with(req.Context(), r.fetcher.lease(req.Body))
+		return r.with(req.Context(), r.fetcher.lease(req.Body))
 	}
 	if source := rewinderOf(req.Body); source != nil {
 		r.shared = newShared(source, req.Body)
 		r.lease = r.shared.lease()
-		return r, r.with(req.Context(), r.lease)
+		return r.with(req.Context(), r.lease)
 	}
 	if limit == 0 {
 		limit = max(DefaultLimit, min(req.ContentLength, declaredLimit))
 	}
 	if req.ContentLength > limit {
 		r.once = true
-		return r, req
+		return req
 	}
 	r.recording = newRecording(req.Body, limit)
 	first, _ := r.recording.rewind()
-	return r, r.with(req.Context(), first)
+	return r.with(req.Context(), first)
 }
 
 // Possible reports whether Next can be expected to work.

@@ -34,7 +34,8 @@ func readAll(req *http.Request) string {
 
 func TestAHalfSentBodyIsReplayedFromItsStart(t *testing.T) {
 	body := &source{Reader: strings.NewReader("0123456789")}
-	replay, first := Start(put(t.Context(), body), 100)
+	var replay Replay
+	first := replay.Start(put(t.Context(), body), 100)
 	_, _ = first.Body.Read(make([]byte, 4))
 	second, err := replay.Next(t.Context())
 	if err != nil {
@@ -55,7 +56,8 @@ func TestAHalfSentBodyIsReplayedFromItsStart(t *testing.T) {
 func TestALateReadOfTheFirstAttemptLosesNoByte(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, w := io.Pipe()
-		replay, first := Start(put(t.Context(), r), 100)
+		var replay Replay
+		first := replay.Start(put(t.Context(), r), 100)
 		go readAll(first)
 		synctest.Wait()
 		second, _ := replay.Next(t.Context())
@@ -69,14 +71,16 @@ func TestALateReadOfTheFirstAttemptLosesNoByte(t *testing.T) {
 
 func TestABodyStillStreamsAfterItsAnswer(t *testing.T) {
 	body := &source{Reader: strings.NewReader("duplex")}
-	replay, first := Start(put(t.Context(), body), 100)
+	var replay Replay
+	first := replay.Start(put(t.Context(), body), 100)
 	if replay.Finish(); body.closes.Load() != 0 || readAll(first) != "duplex" || body.closes.Load() != 1 {
 		t.Errorf("%d closes, want one, after the last read", body.closes.Load())
 	}
 }
 
 func TestABrokenBodyIsNotReplayed(t *testing.T) {
-	replay, first := Start(put(t.Context(), io.MultiReader(strings.NewReader("half"), iotest.ErrReader(io.ErrClosedPipe))), 100)
+	var replay Replay
+	first := replay.Start(put(t.Context(), io.MultiReader(strings.NewReader("half"), iotest.ErrReader(io.ErrClosedPipe))), 100)
 	readAll(first)
 	if _, err := replay.Next(t.Context()); replay.Possible() || !errors.Is(err, ErrGone) {
 		t.Errorf("error %v, want ErrGone", err)
@@ -88,7 +92,8 @@ func TestASharedReaderIsNotRewoundUnderARead(t *testing.T) {
 		r, w := io.Pipe()
 		req, rewound := put(t.Context(), &source{Reader: r}), false
 		req.GetBody = func() (io.ReadCloser, error) { rewound = true; return io.NopCloser(r), nil }
-		replay, first := Start(req, 100)
+		var replay Replay
+		first := replay.Start(req, 100)
 		go readAll(first)
 		synctest.Wait()
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
@@ -108,11 +113,13 @@ func TestAReaderFetchedFurtherDownIsNotRewoundUnderARead(t *testing.T) {
 			defer func() { _ = w.Close() }()
 			req, rewinds := put(t.Context(), &source{Reader: r}), 0
 			req.GetBody = func() (io.ReadCloser, error) { rewinds++; return io.NopCloser(r), nil }
-			outer, attempt := Start(req, 100)
+			var outer Replay
+			attempt := outer.Start(req, 100)
 			for range earlier {
 				attempt, _ = outer.Next(t.Context())
 			}
-			inner, _ := Start(attempt, 100)
+			var inner Replay
+			inner.Start(attempt, 100)
 			retried, _ := inner.Next(t.Context())
 			inner.Finish()
 			go readAll(retried)

@@ -39,7 +39,8 @@ func TestASeekableBodyIsRewoundToWhereItBegan(t *testing.T) {
 		"a reader with no Len": struct{ io.ReadSeeker }{strings.NewReader("0123456789")},
 	} {
 		_, _ = body.Seek(2, io.SeekStart)
-		replay, req := Start(put(t.Context(), body), 1)
+		var replay Replay
+		req := replay.Start(put(t.Context(), body), 1)
 		_, _ = req.Body.Read(make([]byte, 3))
 		for range 2 {
 			earlier := req
@@ -59,7 +60,8 @@ func TestASeekableBodyIsRewoundToWhereItBegan(t *testing.T) {
 
 func TestAFileIsClosedWhenTheCallAndItsLastAttemptAreDone(t *testing.T) {
 	file := fileOf(t, "body")
-	replay, first := Start(put(t.Context(), file), 1)
+	var replay Replay
+	first := replay.Start(put(t.Context(), file), 1)
 	readAll(first)
 	second, _ := replay.Next(t.Context())
 	if replay.Finish(); isClosed(file) || readAll(second) != "body" || !isClosed(file) {
@@ -82,7 +84,8 @@ func TestASeekableBodyIsNotRewoundUnderARead(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, w := io.Pipe()
 		body := &slowSeeker{Reader: r}
-		replay, first := Start(put(t.Context(), body), 1)
+		var replay Replay
+		first := replay.Start(put(t.Context(), body), 1)
 		go readAll(first)
 		synctest.Wait()
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
@@ -100,7 +103,8 @@ func TestASeekableBodyIsNotRewoundUnderARead(t *testing.T) {
 func TestABodyThatChangedIsNeverSentWhole(t *testing.T) {
 	for _, later := range []string{"0123x56789", "01234", "x123456789 and more"} {
 		file := fileOf(t, "0123456789")
-		replay, first := Start(put(t.Context(), file), 1)
+		var replay Replay
+		first := replay.Start(put(t.Context(), file), 1)
 		readAll(first)
 		if err := os.WriteFile(file.Name(), []byte(later), 0o600); err != nil {
 			t.Fatal(err)
@@ -120,7 +124,8 @@ func TestAPipeIsRecordedAlthoughItIsAFile(t *testing.T) {
 	}
 	_, _ = w.WriteString("piped")
 	_ = w.Close()
-	replay, first := Start(put(t.Context(), r), 100)
+	var replay Replay
+	first := replay.Start(put(t.Context(), r), 100)
 	defer replay.Finish()
 	readAll(first)
 	if second, err := replay.Next(t.Context()); err != nil || readAll(second) != "piped" {
@@ -130,10 +135,12 @@ func TestAPipeIsRecordedAlthoughItIsAFile(t *testing.T) {
 
 func TestEveryLayerCanRewindOneFile(t *testing.T) {
 	file := fileOf(t, "0123456789")
-	outer, req := Start(put(t.Context(), file), 1)
+	var outer Replay
+	req := outer.Start(put(t.Context(), file), 1)
 	for range 2 {
 		looked, _, _, _ := Buffer(req, 4)
-		inner, first := Start(looked, 1)
+		var inner Replay
+		first := inner.Start(looked, 1)
 		readAll(first)
 		if second, err := inner.Next(t.Context()); err != nil || readAll(second) != "0123456789" {
 			t.Fatalf("error %v, want the whole file again", err)
@@ -157,7 +164,8 @@ func TestTheDefaultLimitIsHigherForADeclaredLength(t *testing.T) {
 	}{{int64(len(part)), 0, true}, {-1, 0, false}, {int64(len(part)), 4 << 20, false}, {declaredLimit + 1, 0, false}} {
 		req := put(t.Context(), &source{Reader: strings.NewReader(part)})
 		req.ContentLength = c.declared
-		replay, first := Start(req, c.limit)
+		var replay Replay
+		first := replay.Start(req, c.limit)
 		readAll(first)
 		if second, err := replay.Next(t.Context()); (err == nil) != c.replayed || err == nil && readAll(second) != part {
 			t.Errorf("%+v: error %v", c, err)
