@@ -277,3 +277,39 @@ func TestABusyClientNoticesAQuotaThatIsStatedLate(t *testing.T) {
 		})
 	}
 }
+
+func TestACallThatGivesUpDoesNotLetItsLikeOutOfAStatedPause(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var answer testkit.Step
+		var sent atomic.Int64
+		rt := limiter.NewAdaptive(limiter.AdaptiveConfig{}).Wrap(transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
+			sent.Add(1)
+			return answer(req)
+		}))
+		const rare, common = "/items/1", "/items/2"
+		answer = testkit.Answer(429, "", "Retry-After", "1")
+		getPath(t.Context(), rt, common)
+		answer = testkit.Answer(200, "")
+		for range 50 {
+			getPath(t.Context(), rt, common)
+		}
+
+		answer = testkit.After(2*time.Second, testkit.Answer(429, "", "Retry-After", "60"))
+		var calls sync.WaitGroup
+		for _, path := range []string{rare, common, common, common, common} {
+			calls.Go(func() { getPath(t.Context(), rt, path) })
+			time.Sleep(200 * time.Millisecond)
+		}
+		calls.Wait()
+
+		before := sent.Load()
+		for range 5 {
+			ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
+			getPath(ctx, rt, rare)
+			cancel()
+		}
+		if n := sent.Load() - before; n > 0 {
+			t.Errorf("%d calls were sent to a URL that had just asked for a minute's pause", n)
+		}
+	})
+}

@@ -105,10 +105,16 @@ func (c *throttleClaim) end() {
 
 // noteShed tells the lane if the call gave up without being sent.
 func (c *attemptClaim) noteShed() {
-	if t := c.throttle.needed; t != nil && c.throttle.charged == nil && c.call.Resp == nil {
-		if t.blame.Shed(c.traits()); t.Shed(time.Now()) {
-			t.Wake() // only then, since a pool that has dropped this attempt makes another at each wake
-		}
+	t := c.throttle.needed
+	if t == nil || c.throttle.charged != nil || c.call.Resp != nil {
+		return
+	}
+	now := time.Now()
+	if t.pause.Left(now) <= time.Second { // a stated pause gives nobody a turn, and calls that were let out would flout it
+		t.blame.Shed(c.traits())
+	}
+	if t.Shed(now) {
+		t.Wake() // only then, since a pool that has dropped this attempt makes another at each wake
 	}
 }
 
