@@ -302,7 +302,8 @@ func TestACallThatGivesUpDoesNotLetItsLikeOutOfAStatedPause(t *testing.T) {
 		}
 		calls.Wait()
 
-		before := sent.Load()
+		// The pause ends a minute after the last refusal, which has only just come.
+		before, paused := sent.Load(), time.Now()
 		for range 5 {
 			ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
 			getPath(ctx, rt, rare)
@@ -310,6 +311,16 @@ func TestACallThatGivesUpDoesNotLetItsLikeOutOfAStatedPause(t *testing.T) {
 		}
 		if n := sent.Load() - before; n > 0 {
 			t.Errorf("%d calls were sent to a URL that had just asked for a minute's pause", n)
+		}
+
+		time.Sleep(time.Until(paused.Add(59*time.Second + 50*time.Millisecond)))
+		for range 5 {
+			ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+			getPath(ctx, rt, rare)
+			cancel()
+		}
+		if n := sent.Load() - before; n > 0 {
+			t.Errorf("%d calls were sent in the last second of the pause", n)
 		}
 	})
 }

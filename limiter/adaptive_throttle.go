@@ -110,7 +110,7 @@ func (c *attemptClaim) noteShed() {
 		return
 	}
 	now := time.Now()
-	if t.pause.Left(now) <= time.Second { // a stated pause gives nobody a turn, and calls that were let out would flout it
+	if t.pause.Left(now) == 0 { // a stated pause gives nobody a turn, and calls that were let out would flout it
 		t.blame.Shed(c.traits())
 	}
 	if t.Shed(now) {
