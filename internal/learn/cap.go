@@ -18,7 +18,7 @@ type inFlightCap struct {
 
 const (
 	votesToAdopt, mostVotes = 3, 6
-	// probeEvery is how many calls pass before one more is tried in flight, which bounds the refusals to 1%.
+	// probeEvery is how many calls pass before one more is tried in flight, so that such tries are 1% of calls.
 	probeEvery = 100
 
 	firstRest, longestRest seconds = 1, 60
