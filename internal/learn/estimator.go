@@ -31,9 +31,10 @@ const (
 // The zero value knows nothing, and holds nobody back.
 type Estimator struct {
 	clock
-	log   sendLog
-	unit  float64 // the cost of a usual call
-	known bool
+	log    sendLog
+	unit   float64 // the cost of a usual call
+	known  bool
+	before float64 // all that had been sent when it last forgot the count
 
 	limit float64 // as stated
 	top   float64 // the highest level that the count is known to reach
@@ -58,9 +59,13 @@ type Estimator struct {
 // Known reports whether a count is being followed.
 func (e *Estimator) Known(at time.Time) bool {
 	if e.known && e.read(at) > max(e.heardAt, e.log.last)+memory {
-		*e = Estimator{clock: e.clock, log: e.log, unit: e.unit}
+		e.forget()
 	}
 	return e.known
+}
+
+func (e *Estimator) forget() {
+	*e = Estimator{clock: e.clock, log: e.log, unit: e.unit, before: e.log.total}
 }
 
 // due is when the reset is. Calls that were sent since the newest reading put off that of a bucket.
@@ -123,9 +128,10 @@ func (e *Estimator) wait(now seconds, need float64) seconds {
 }
 
 // spacing is the wait of a call for which there is room. It applies only after calls have found too little, and
-// only to a count that is not known to be a bucket or to come back whole.
+// only to a count that is not known to be a bucket or to come back whole, and that the last call did not find unused.
 func (e *Estimator) spacing(now seconds, level, need float64) seconds {
-	if e.refill.known() > 0 || e.failures.spareTurn || e.reset.fresh || e.reset.whole || level >= e.top || now > e.shortAt+2*e.reset.horizon+longestSpacing {
+	unused := level >= e.top || e.limit > 0 && e.remaining+e.unit >= e.limit
+	if e.refill.known() > 0 || e.failures.spareTurn || e.reset.fresh || e.reset.whole || unused || now > e.shortAt+2*e.reset.horizon+longestSpacing {
 		return 0
 	}
 	period := e.reset.statedPeriod()
@@ -175,6 +181,9 @@ func (e *Estimator) Observe(at time.Time, m Mark, stated *quota.Reading, outcome
 	if *r = *stated; !r.At.IsZero() { // however exact an instant is, it is counted from a Date of whole seconds
 		r.Grain, r.Reset = time.Second, (r.Reset + time.Second - 1).Truncate(time.Second)
 	}
+	if m.batch == nil && e.Stale() && e.reset.checking { // calls have gone uncounted since the count fell silent
+		e.forget()
+	}
 	now, first := e.read(at), !e.Known(at)
 	e.unit = max(e.unit, 1)
 	e.level(now)
@@ -203,9 +212,9 @@ func (e *Estimator) Observe(at time.Time, m Mark, stated *quota.Reading, outcome
 	}
 
 	// The supply lies between least and most, whichever of the calls around this one arrived first.
-	least, most := r.Remaining, r.Remaining
+	least, most := r.Remaining+e.before, r.Remaining+e.before
 	if !unmarked {
-		least, most = least+m.batch.before+m.cost, most+m.batch.after
+		least, most = r.Remaining+m.batch.before+m.cost, r.Remaining+m.batch.after
 	}
 	if first {
 		e.sure, e.floor, e.newest, e.reset.gainedAt = least, least, m, m.at
@@ -268,10 +277,11 @@ func (e *Estimator) setPace(now seconds) {
 	}
 }
 
-// Missed records a success that said nothing of this count.
+// Missed records a success that said nothing of this count. Some servers state a count only while it is low, so
+// after a reset no reading may come to wait for.
 func (e *Estimator) Missed(m Mark) {
 	if e.known && m.batch != nil {
-		e.stale.missed(m)
+		e.stale.missed(m.probe || e.reset.checking && m.at >= e.reset.gainedAt)
 	}
 }
 

@@ -30,6 +30,7 @@ type Answer struct {
 	Outcome  Outcome
 	Readings []quota.Reading
 	Pause    time.Duration // that the server asked for
+	Caller   Caller
 }
 
 // Usable reports whether r can be followed: it has a limit or a reset beside its count.
@@ -58,7 +59,7 @@ type Quota struct {
 	counts       []*count
 }
 
-func (q *Quota) obeys(c *count) bool { return (!q.RequestsOnly || !c.Weighted) && !c.crowd.outdated }
+func (q *Quota) obeys(c *count) bool { return (!q.RequestsOnly || !c.Weighted) && c.followed() }
 
 // Marks ties an answer to its call's place in each count of a [Quota].
 type Marks struct{ each [quota.MaxReadings]Mark }
@@ -66,8 +67,12 @@ type Marks struct{ each [quota.MaxReadings]Mark }
 // count is a Count that is charged by the call.
 type count struct {
 	Count
-	name string
+	name      string
+	partition partition
 }
+
+// followed reports whether its readings are of use. If not, refusals set the pace.
+func (c *count) followed() bool { return !c.crowd.outdated && !c.partition.found() }
 
 // Wait is how long to wait before asking again, or 0 if a call may go.
 func (q *Quota) Wait(now time.Time) (wait time.Duration) {
@@ -122,10 +127,11 @@ func (q *Quota) Observe(marks *Marks, a *Answer) (explained bool) {
 		c, m, outcome := q.counts[slot], marks.each[slot], a.Outcome
 		if outcome != Passed {
 			if outcome = Unknown; a.Outcome != Unknown && Spent(r, c.Cost(1)) {
-				outcome, explained = Refused, explained || !c.crowd.outdated
+				outcome, explained = Refused, explained || c.followed()
 			}
 		}
 		c.Observe(a.At, m, r, outcome, a.Pause)
+		c.partition.observe(c.read(a.At), m, r, a.Caller)
 	}
 	for slot, c := range q.counts {
 		if !heard[slot] && a.Outcome == Passed {

@@ -33,12 +33,13 @@ func (s *staleness) observe(m Mark, count float64, outcome Outcome, first, low, 
 	case outcome == Refused || count != s.count:
 		*s = staleness{count: count, moved: true}
 	case outcome == Passed && (empty || !s.moved && (low || m.held) || m.probe || s.overdraft() > 0):
-		s.missed(m)
+		s.missed(m.probe)
 	}
 }
 
-func (s *staleness) missed(m Mark) {
-	if s.strikes++; m.probe {
+// missed records such a call. One that was sent to test the count starts the overdraft at once.
+func (s *staleness) missed(tested bool) {
+	if s.strikes++; tested {
 		s.strikes = max(s.strikes, s.patience()+1)
 	}
 }
