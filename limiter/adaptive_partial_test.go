@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -37,6 +38,10 @@ func TestAQuotaThatIsStatedOnlyWhenLowIsUsedInFull(t *testing.T) {
 	}
 }
 
+func inLetters(digits string) string {
+	return strings.Map(func(digit rune) rune { return digit - '0' + 'a' }, digits)
+}
+
 // Each tenant or id has a quota of its own, and the headers of all look the same.
 func TestCountsThatAreKeptApartAreNotFollowedAsOne(t *testing.T) {
 	type sender func(ctx context.Context, rt http.RoundTripper, key string) testkit.Result
@@ -46,6 +51,9 @@ func TestCountsThatAreKeptApartAreNotFollowedAsOne(t *testing.T) {
 		},
 		"id": func(ctx context.Context, rt http.RoundTripper, key string) testkit.Result {
 			return getPath(ctx, rt, "/shops/"+key)
+		},
+		"name": func(ctx context.Context, rt http.RoundTripper, key string) testkit.Result {
+			return getPath(ctx, rt, "/shops/"+inLetters(key))
 		},
 	} {
 		for name, c := range map[string]struct {
@@ -62,7 +70,8 @@ func TestCountsThatAreKeptApartAreNotFollowedAsOne(t *testing.T) {
 				quotas := map[string]*allowance{}
 				for key := range keys + 1 {
 					q := &allowance{size: c.size, period: c.period, window: c.window, state: asPlain}
-					quotas[strconv.Itoa(key)+"/orders"], quotas["/shops/"+strconv.Itoa(key)] = q, q
+					id := strconv.Itoa(key)
+					quotas[id+"/orders"], quotas["/shops/"+id], quotas["/shops/"+inLetters(id)] = q, q, q
 				}
 				_, rt := adapt(limiter.AdaptiveConfig{MaxWait: 3 * time.Second}, transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
 					return quotas[transport.Tenant(req.Context())+req.URL.Path].RoundTrip(req)

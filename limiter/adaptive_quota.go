@@ -243,7 +243,7 @@ func (c *attemptClaim) hearQuota(events []transport.Event, a *answer) (_ []trans
 			c.quota.end()
 		}
 		if q != nil {
-			a.Caller = learn.CallerOf(c.traits())
+			a.Caller = learn.CallerOf(c.endpoint, c.traits())
 			q.coverage.Stated(c.traits(), c.quota.letBy && a.Outcome == learn.Refused)
 		}
 	case a.Outcome == learn.Passed:

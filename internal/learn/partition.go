@@ -12,8 +12,8 @@ import (
 //
 //	remaining ≤ earlier remaining + (limit − earlier remaining) × time between / earlier reset
 //
-// Readings that break this for different callers of a route, and not for the same one, cannot be followed as one
-// count. Refusals then set the pace, and their [Blame] finds whom it is for. Routes are left to [Quota.Contradicts].
+// Readings that break this for different callers, and not for the same one, cannot be followed as one count. Refusals
+// then set the pace, and their [Blame] finds whom it is for. Families are told apart by [Quota.Contradicts].
 type partition struct {
 	// The earlier reading.
 	call             Caller
@@ -25,12 +25,16 @@ type partition struct {
 	until seconds // when they are forgotten
 }
 
-// Caller is what a server may keep a count for, within a route.
-type Caller struct{ route, tenant, target endpoint.Trait }
+// Caller is what a server may keep a count for, within a family of endpoints. An id may be a word, and so part of
+// the route.
+type Caller struct {
+	family         uint64
+	tenant, target endpoint.Trait
+}
 
-// CallerOf returns the Caller of a call.
-func CallerOf(call *endpoint.Traits) Caller {
-	return Caller{call[endpoint.Route], call[endpoint.Tenant], call[endpoint.Target]}
+// CallerOf returns the Caller of a call to e.
+func CallerOf(e endpoint.ID, call *endpoint.Traits) Caller {
+	return Caller{e.Family ^ uint64(call[endpoint.Method]), call[endpoint.Tenant], call[endpoint.Target]}
 }
 
 func (p *partition) found() bool { return p.leaps >= manyValues }
@@ -40,7 +44,7 @@ func (p *partition) observe(now seconds, m Mark, r *quota.Reading, call Caller) 
 	if m.batch == nil || m.at < p.heardAt {
 		return
 	}
-	leapt := p.wholeIn > 0 && call.route == p.call.route && r.Limit == p.limit &&
+	leapt := p.wholeIn > 0 && call.family == p.call.family && r.Limit == p.limit &&
 		r.Remaining > p.remaining+(p.limit-p.remaining)*(now-p.sentAt)/p.wholeIn
 	switch {
 	case leapt && call != p.call:
