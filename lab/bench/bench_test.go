@@ -93,8 +93,8 @@ func benchmark(b *testing.B, subjects []subject, loads []load) {
 // cost is one call's time in nanoseconds, and what it allocates.
 type cost struct{ time, allocs float64 }
 
-// measure returns the bare client's cost and each subject's: the fastest of rounds that take turns,
-// since a shared machine only ever adds time.
+// measure returns the bare client's cost and each subject's. A shared machine's speed drifts, so they take turns, and
+// a subject costs the median of what it added to the bare client's time in the same round.
 func measure(t *testing.T, subjects []subject, l load) (floor cost, costs []cost) {
 	const rounds = 31
 	if err := flag.Set("test.benchtime", "25ms"); err != nil {
@@ -113,10 +113,16 @@ func measure(t *testing.T, subjects []subject, l load) (floor cost, costs []cost
 		}
 	}
 	for i := range costs {
-		costs[i].time = slices.Min(times[i])
+		extra := make([]float64, rounds)
+		for round := range rounds {
+			extra[round] = times[i][round] - times[0][round]
+		}
+		costs[i].time = median(times[0]) + median(extra)
 	}
 	return costs[0], costs[1:]
 }
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 func table(t *testing.T, name, heading string, subjects []subject, loads []load, cell func(floor, c cost) string) {
 	figure.SkipUnlessWanted(t)

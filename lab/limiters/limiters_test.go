@@ -1,6 +1,7 @@
 package limiters
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -140,8 +141,13 @@ func TestFigureLimiters(t *testing.T) {
 			for _, c := range []client{plain, retryable, ours} {
 				cells = append(cells, s.play(t, q, c, 1).String())
 			}
-			fleet := s.play(t, q, ours, 4)
-			all = append(all, slices.Concat([]string{s.name, q.name}, cells, []string{fleet.String(), fmt.Sprintf("%.2f", fleet.fairness)}))
+			var fleets [5]result // their fairness differs widely from play to play
+			for play := range fleets {
+				fleets[play] = s.play(t, q, ours, 4)
+			}
+			slices.SortFunc(fleets[:], func(a, b result) int { return cmp.Compare(a.fairness, b.fairness) })
+			fairness := fmt.Sprintf("%.2f to %.2f", fleets[0].fairness, fleets[len(fleets)-1].fairness)
+			all = append(all, slices.Concat([]string{s.name, q.name}, cells, []string{fleets[len(fleets)/2].String(), fairness}))
 			if i == 0 {
 				headline = append(headline, append([]string{s.name}, cells...))
 			}
