@@ -1,7 +1,9 @@
 package redisstore_test
 
 import (
+	"context"
 	"errors"
+	"net"
 	"testing"
 	"time"
 
@@ -18,21 +20,56 @@ func TestDedupeHealsWhenTheMasterAndItsSentinelHang(t *testing.T) {
 		t.Skip("slow")
 	}
 	t.Parallel()
-	// The kernel accepts connections for a frozen process until its backlog is full. After that a dial
-	// gets no reply, as from a machine that has gone.
-	for name, backlog := range map[string]string{"reads hang": "4096", "dials hang": "1"} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			healsAfterAHang(t, redistest.StartFailover(t, "--tcp-backlog", backlog))
+	t.Run("reads hang", func(t *testing.T) {
+		t.Parallel()
+		healsAfterAHang(t, redistest.StartFailover(t), func(s *redistest.Server) { s.Pause(t) })
+	})
+	t.Run("dials hang", func(t *testing.T) {
+		t.Parallel()
+		healsAfterAHang(t, redistest.StartFailover(t, "--tcp-backlog", "1"), func(s *redistest.Server) {
+			s.Pause(t)
+			fillBacklog(t, s.Addr)
 		})
-	}
+	})
 }
 
-func healsAfterAHang(t *testing.T, servers *redistest.Failover) {
-	shop := openShop(t)
+// fillBacklog dials a frozen process until the kernel accepts no more for it. After that a dial gets no
+// reply, as from a machine that has gone.
+func fillBacklog(t *testing.T, addr string) {
+	dialer := net.Dialer{Timeout: 250 * time.Millisecond}
+	for range 16 {
+		conn, err := dialer.DialContext(t.Context(), "tcp", addr)
+		if err != nil {
+			return
+		}
+		t.Cleanup(func() { _ = conn.Close() })
+	}
+	t.Fatal("the backlog did not fill")
+}
+
+// failoverOptions are those that docs/dedupe.md recommends.
+func failoverOptions() redis.FailoverOptions {
+	dialer := net.Dialer{Timeout: 500 * time.Millisecond} // with TLS, make this a tls.Dialer's NetDialer
+	options := redis.FailoverOptions{
+		ReadTimeout: time.Second,
+		DialTimeout: 5 * time.Second,
+		Dialer: func(ctx context.Context, network, addr string) (net.Conn, error) {
+			conn, err := dialer.DialContext(ctx, network, addr)
+			if err != nil {
+				return nil, errors.New(err.Error()) // go-redis takes a wrapped timeout for the caller's own
+			}
+			return conn, nil
+		},
+	}
+	return options
+}
+
+func healsAfterAHang(t *testing.T, servers *redistest.Failover, hang func(*redistest.Server)) {
+	shop, options := openShop(t), failoverOptions()
 	// The pool is go-redis's default for 64 cores. Before 9.17 it heals only after a failed dial for each
-	// connection in the pool. Since then it heals if reads time out before dials do.
-	client := servers.Client(t, redis.FailoverOptions{PoolSize: 640, ReadTimeout: time.Second, DialTimeout: 5 * time.Second})
+	// connection in the pool.
+	options.PoolSize = 640
+	client := servers.Client(t, options)
 	first, err := shop.replica(idem.DedupeConfig{Store: redisstore.NewDedupe(client, patient)})(t.Context(), "before")
 	if err != nil {
 		t.Fatal(err)
@@ -43,8 +80,8 @@ func healsAfterAHang(t *testing.T, servers *redistest.Failover) {
 		}
 	}
 
-	servers.Followed(t).Pause(t)
-	servers.Master.Pause(t)
+	hang(servers.Followed(t))
+	hang(servers.Master)
 	hung := time.Now()
 	place := shop.replica(idem.DedupeConfig{Store: redisstore.NewDedupe(client, redisstore.Config{})})
 	for _, err = place(t.Context(), "after"); err != nil; _, err = place(t.Context(), "after") {
