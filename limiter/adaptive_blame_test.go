@@ -304,22 +304,20 @@ func TestACallThatGivesUpDoesNotLetItsLikeOutOfAStatedPause(t *testing.T) {
 
 		// The pause ends a minute after the last refusal, which has only just come.
 		before, paused := sent.Load(), time.Now()
-		for range 5 {
-			ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
-			getPath(ctx, rt, rare)
-			cancel()
+		sentByCallsWithin := func(deadline time.Duration) int64 {
+			for range 5 {
+				ctx, cancel := context.WithTimeout(t.Context(), deadline)
+				getPath(ctx, rt, rare)
+				cancel()
+			}
+			return sent.Load() - before
 		}
-		if n := sent.Load() - before; n > 0 {
+		if n := sentByCallsWithin(3 * time.Second); n > 0 {
 			t.Errorf("%d calls were sent to a URL that had just asked for a minute's pause", n)
 		}
 
 		time.Sleep(time.Until(paused.Add(59*time.Second + 50*time.Millisecond)))
-		for range 5 {
-			ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
-			getPath(ctx, rt, rare)
-			cancel()
-		}
-		if n := sent.Load() - before; n > 0 {
+		if n := sentByCallsWithin(10 * time.Millisecond); n > 0 {
 			t.Errorf("%d calls were sent in the last second of the pause", n)
 		}
 	})

@@ -117,12 +117,10 @@ func measure(t *testing.T, subjects []subject, l load) (floor cost, costs []cost
 		for round := range rounds {
 			extra[round] = times[i][round] - times[0][round]
 		}
-		costs[i].time = median(times[0]) + median(extra)
+		costs[i].time = figure.Median(times[0]) + figure.Median(extra)
 	}
 	return costs[0], costs[1:]
 }
-
-func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 func table(t *testing.T, name, heading string, subjects []subject, loads []load, cell func(floor, c cost) string) {
 	figure.SkipUnlessWanted(t)

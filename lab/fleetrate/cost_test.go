@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"regexp"
-	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -197,8 +196,6 @@ func (r *rounds) add(t *testing.T, client *redis.Client, trips *tripCounter, l l
 	r.redisMicros = append(r.redisMicros, micros/n)
 }
 
-func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
-
 func TestFigureFleetDecisions(t *testing.T) {
 	figure.SkipUnlessWanted(t)
 	client, trips := countingClient(t)
@@ -214,11 +211,11 @@ func TestFigureFleetDecisions(t *testing.T) {
 			theirs.add(t, client, trips, l, peer)
 			bounded.add(t, client, trips, l, underTimeout(peer))
 		}
-		speed := median(ours.perSecond)
+		speed := figure.Median(ours.perSecond)
 		rows = append(rows, []string{
-			fmt.Sprint(l.callers), fmt.Sprint(l.keys), fmt.Sprintf("%.0f", speed), fmt.Sprintf("%.0f", median(theirs.perSecond)),
-			fmt.Sprintf("%.2f×", speed/median(theirs.perSecond)), fmt.Sprintf("%.2f×", speed/median(bounded.perSecond)),
-			fmt.Sprintf("%.1f, %.1f", median(ours.redisMicros), median(theirs.redisMicros)), fmt.Sprintf("%.3f", median(ours.trips)),
+			fmt.Sprint(l.callers), fmt.Sprint(l.keys), fmt.Sprintf("%.0f", speed), fmt.Sprintf("%.0f", figure.Median(theirs.perSecond)),
+			fmt.Sprintf("%.2f×", speed/figure.Median(theirs.perSecond)), fmt.Sprintf("%.2f×", speed/figure.Median(bounded.perSecond)),
+			fmt.Sprintf("%.1f, %.1f", figure.Median(ours.redisMicros), figure.Median(theirs.redisMicros)), fmt.Sprintf("%.3f", figure.Median(ours.trips)),
 		})
 	}
 	figure.Table(t, "fleet-decisions", rows)
