@@ -10,6 +10,6 @@
 // answer, unless that proves to be many (partition.go), and [Coverage] says which calls it applies to.
 //
 // A [Throttle] works from refusals alone. It finds a rate (pacer.go) or a cap on calls in flight (cap.go). It
-// begins when they are dense (run.go), and allows for those that come at any rate (chance.go).
+// begins when they are dense (run.go), and allows for those that come at any rate (chance.go, trial.go).
 // [Blame] says which calls it applies to.
 package learn

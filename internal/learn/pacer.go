@@ -9,6 +9,8 @@ const (
 	backTo = 0.8
 	// cycleAtOne is the calls of a cycle at one call a second, so that even then few are refused.
 	cycleAtOne = 32
+	// sharedCycle is how long a cycle lasts, at any rate, while refusals keep coming early.
+	sharedCycle seconds = 10
 	// enough is how many calls make a measurement that one more or less does not spoil.
 	enough = 10
 	// roundTrips is how long a change of rate must last, for its refusals to be heard before the next.
@@ -23,9 +25,12 @@ const (
 //	rate = W × (1 + margin × x + max(0, x−1)²)
 //
 // So an unchanged limit refuses one call in a cycle, and a raised one is found ever faster, though never faster
-// than in slow start. A cycle grows with 1 + √W: a slow client gains on a fast one, and those that share a limit
-// converge. Only calls that had to wait advance x, so an idle client does not grow bold. Until W is measured the
-// rate grows exponentially: slow start.
+// than in slow start. Only calls that had to wait advance x, so an idle client does not grow bold. Until W is
+// measured the rate grows exponentially: slow start.
+//
+// A cycle has cycleAtOne × (1 + √W) / 2 calls. But refusals that keep coming before its end are the doing of other
+// clients, and then it lasts sharedCycle. So each settles where it is refused as many times a second as the others,
+// which takes equal rates: Kelly's proportional fairness.
 type pacer struct {
 	on       bool
 	estimate float64 // W
@@ -34,6 +39,7 @@ type pacer struct {
 	climbed  float64 // calls of this cycle
 	proven   bool    // some cycle has climbed to its W
 	rounds   int
+	early    int     // rounds in a row that came before the end of their cycle
 	next     seconds // the earliest time for a send
 	depth    seconds // how much unused time calls may catch up on, as they could in the server's bucket
 	rounding seconds // by which the last pause was probably too long, and which waiting calls make up for
@@ -157,6 +163,9 @@ func (p *pacer) beginRound(m mark, sent int64, now, pause seconds, chance float6
 	}
 	p.proven = p.proven || p.cycle > 0 && p.climbed >= p.cycle/2 && m.admittedSince(p.last) >= enough
 	p.round = round{p.estimate, p.rate(), min(1, (p.climbed+1)/p.cycle), p.last}
+	if p.early++; p.round.progress == 1 {
+		p.early = 0
+	}
 	p.idle = max(p.idle, m.idle)
 	p.last, p.backoff, p.rounds = m, backoff{}, p.rounds+1
 	p.slowDown(now, pause, chance)
@@ -201,11 +210,19 @@ func (p *pacer) slowDown(now, pause seconds, chance float64) {
 		}
 	}
 
-	// A cycle outlasts a pause, to be worth one. But an estimate that rests on few calls is soon tested again.
-	const pauses, evidence = 2, 3
-	worth := max(cycleAtOne*(1+math.Sqrt(p.estimate))/2, pauses*min(pause, longestBackoff)*p.estimate)
-	p.cycle = max(min(worth, evidence*p.last.admittedSince(p.first)), roundTrips*p.rtt*p.estimate, enough/2)
-
+	p.cycle = p.nextCycle(pause)
 	p.rounding = min(pause, 1) / 2
 	p.climbed, p.next = 0, now+max(1/p.estimate, p.rounding)
+}
+
+func (p *pacer) nextCycle(pause seconds) (calls float64) {
+	calls, fewest := cycleAtOne*(1+math.Sqrt(p.estimate))/2, float64(enough/2)
+	if p.early > 1 { // one may be this client's own overshoot
+		// A fast client's is at most doubled, or stray refusals would leave it no cycle that it could end.
+		calls, fewest = min(sharedCycle*p.estimate, 2*calls), 2
+	}
+	// A cycle outlasts a pause, to be worth one. But an estimate that rests on few calls is soon tested again.
+	const pauses, evidence = 2, 3
+	calls = max(calls, pauses*min(pause, longestBackoff)*p.estimate)
+	return max(min(calls, evidence*p.last.admittedSince(p.first)), roundTrips*p.rtt*p.estimate, fewest)
 }

@@ -151,7 +151,7 @@ func TestAYoungCapIsTriedAgainSoonAndAnOldOneSeldom(t *testing.T) {
 
 func TestASlowTrialDoesNotTakeASlowAllowanceForChance(t *testing.T) {
 	var slow trial
-	slow.begin(0, 0, 0.25, &pacer{backoff: backoff{rest: 1.5}})
+	slow.begin(0, 0, chance{paced: 2, refused: 2}, &pacer{backoff: backoff{rest: 1.5}})
 	for i := range int64(4) {
 		if slow.pass(mark{sent: 4 * (i + 1), at: 1.8 * float64(i)}) {
 			t.Fatalf("pass %d, of one every 1.8 s, is taken for chance", i+1)
@@ -161,7 +161,7 @@ func TestASlowTrialDoesNotTakeASlowAllowanceForChance(t *testing.T) {
 
 func TestATrialOutnumbersWhatARoundTripRegains(t *testing.T) {
 	var fast trial
-	fast.begin(0, 0, 0.98, &pacer{rtt: 0.07, round: round{rate: 100}})
+	fast.begin(0, 0, chance{paced: 48}, &pacer{rtt: 0.07, round: round{rate: 100}})
 	for sent := range fast.to {
 		if fast.pass(mark{sent: sent + 1, at: 0.07}) {
 			return
@@ -234,7 +234,7 @@ func TestAnIdThatStarvesAmongManyIsLetOutButNotAgainAtOnce(t *testing.T) {
 
 func TestARateThatIsMeasuredAcrossAnOutageIsTested(t *testing.T) {
 	during := trial{to: 1}
-	during.refuse(30)
+	during.refuse(1, 30)
 	if !during.isDue(&pacer{sure: 0.2}, false) {
 		t.Error("no trial follows a fall from 30 calls a second to 0.2")
 	}

@@ -97,9 +97,8 @@ func (t *Throttle) Spend(at time.Time, queued bool) Ticket {
 	if queued {
 		t.usedAt = now
 	}
-	if t.sent++; t.sent == t.trial.to {
-		t.trial.end(now, &t.pacer)
-	}
+	t.sent++
+	t.trial.send(t.sent, now, &t.pacer)
 	t.inFlight++
 	return Ticket{mark: mark{t.sent, t.refused, t.failed, now, t.pacer.idleAt(now)}, others: t.inFlight - 1, paced: paced, open: true}
 }
@@ -139,9 +138,13 @@ func (t *Throttle) Pass(at time.Time, k *Ticket) {
 	capped := t.cap.on
 	switch t.cap.pass(t.others(k)); {
 	case t.trial.pass(k.mark):
-		t.chance.find(now)
-		t.run, t.cap = run{}, inFlightCap{}
+		shown := t.trial.showsChance(k.at)
+		if shown {
+			t.chance.find(now, t.trial.mostByChance(t.sent))
+			t.run, t.cap = run{}, inFlightCap{}
+		}
 		t.start(now, max(p.estimate, t.trial.rate))
+		t.trial.doubted = !shown
 	case capped && !t.cap.on:
 		t.start(now, float64(t.inFlight)/max(now-k.at, jitter)) // Little's law
 	}
@@ -202,7 +205,9 @@ func (t *Throttle) refuse(k *Ticket, now, pause seconds, ambiguous bool) (believ
 			break
 		}
 		if pause <= longestBackoff {
-			return t.trial.refuse(p.rate())
+			believed = t.trial.refuse(t.sent, p.rate())
+			t.roundEnd = t.trial.to
+			return believed
 		}
 		// A long pause bears the limit out, and may be the price of the trial itself.
 		t.roundEnd, t.trial = t.sent, trial{stood: t.trial.stood + 1}
@@ -223,7 +228,7 @@ func (t *Throttle) refuse(k *Ticket, now, pause seconds, ambiguous bool) (believ
 		if ambiguous && p.backoff.tries > patience {
 			t.limit = limit{} // an outage
 		} else if t.trial.isDue(p, t.chance.isFutile()) && t.mayTry(pause) {
-			t.trial.begin(k.at, t.sent, t.chance.passing(), p)
+			t.trial.begin(k.at, t.sent, t.chance, p)
 			t.roundEnd = t.trial.to
 			return false
 		}
