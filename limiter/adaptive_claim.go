@@ -80,7 +80,7 @@ func (c *attemptClaim) Needs(dst []admit.Need) ([]admit.Need, error) {
 		if t == nil {
 			continue
 		}
-		if c.asked = time.Now(); t.blame.Covers(c.traits()) {
+		if c.asked = time.Now(); c.isHeldBy(t) {
 			c.throttle.needed = t
 			return append(dst, admit.Need{Queue: &t.Queue, Constraint: &c.throttle, Cost: 1}), nil
 		}

@@ -33,11 +33,10 @@ type throttleLane struct {
 	blame learn.Blame
 
 	opened     time.Time
-	pausedAt   time.Time // when the call that drew the pause was sent
-	refused    bool      // by more than what may be a fault
-	admitted   bool      // a covered call has passed
-	othersPass bool      // one that is not covered has, and was sent after the first refusal
-	flowing    int       // covered calls that have passed since the last refusal
+	refused    bool // by more than what may be a fault
+	admitted   bool // a covered call has passed
+	othersPass bool // one that is not covered has, and was sent after the first refusal
+	flowing    int  // covered calls that have passed since the last refusal
 }
 
 func (t *throttleLane) idle(now time.Time) bool { return t.lane.idle(now) && t.Idle(now) }
@@ -70,10 +69,37 @@ func (c *account) openThrottle(f family, now time.Time) *throttleLane {
 type throttleClaim struct {
 	needed, charged *throttleLane
 	ticket          learn.Ticket
+
+	despite *throttleLane // whose pause was in force as the call was let go
+	isScout bool          // that pause covered it
+	scoutAt time.Time     // when it may become one, if that is to come
+}
+
+// isHeldBy reports whether the lane applies to the call.
+func (c *attemptClaim) isHeldBy(t *throttleLane) bool {
+	th, covered := &c.throttle, t.blame.Covers(c.traits())
+	// A stated wait is rounded up, so a call that passes in its last second shows nothing.
+	if th.scoutAt = (time.Time{}); t.pause.Left(c.asked) <= time.Second {
+		if th.despite == t {
+			th.despite, th.isScout = nil, false
+		}
+		return covered
+	}
+	if covered && !th.isScout {
+		if th.isScout, th.scoutAt = t.blame.Scout(c.traits(), c.asked, th.needed == t); !th.isScout {
+			th.despite = nil
+			return true
+		}
+	}
+	th.despite = t
+	return false
 }
 
 func (c *throttleClaim) Wait(now time.Time, _ float64, _ bool) (time.Duration, error) {
 	if left := c.needed.pause.Left(now); left > 0 {
+		if c.scoutAt.After(now) {
+			left = min(left, c.scoutAt.Sub(now))
+		}
 		return left, nil
 	}
 	wait := c.needed.Throttle.Wait(now)
@@ -138,7 +164,11 @@ func (c *attemptClaim) hearPass(events []transport.Event, t *throttleLane, now t
 	if t != c.throttle.charged {
 		ticket = new(learn.Ticket)
 	}
-	if t.pause.Left(now) > time.Second && c.asked.After(t.pausedAt) && !t.pausedAt.IsZero() {
+	if t == c.throttle.despite {
+		if c.throttle.isScout {
+			t.blame.Spare(*traits, now)
+			t.Reconsider()
+		}
 		t.blame.Narrow(traits)
 	}
 	if t.blame.Pass(traits); t.blame.Covers(traits) {
@@ -169,10 +199,10 @@ func (c *attemptClaim) hearRefusal(events []transport.Event, a *answer) []transp
 	t.blame.Refuse(c.traits(), a.local)
 	v := t.Refuse(&c.throttle.ticket, &a.Answer, passes)
 	if v.Binds && a.Pause > 0 {
-		if t.pause.Left(a.At) == 0 {
-			t.pausedAt = c.asked
+		t.blame.Pause(c.traits(), a.At.Add(a.Pause))
+		if !c.throttle.isScout || a.Pause > t.pause.Left(a.At)+time.Second { // or it is the same wait, rounded anew
+			events = t.hold(events, a.At, a.Pause)
 		}
-		events = t.hold(events, a.At, a.Pause)
 	}
 	c.call.Paced = c.call.Paced || v.Limit
 	// A retry that is refused while others are admitted may be at fault itself.

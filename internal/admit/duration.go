@@ -2,6 +2,7 @@ package admit
 
 import (
 	"hash/maphash"
+	"math"
 	"net/http"
 	"slices"
 	"time"
@@ -31,10 +32,18 @@ func durationKeyOf(req *http.Request) durationKey {
 	return durationKey{host*31 + id.Route, (host*31+id.Family)*31 + maphash.String(seed, req.Method), host}
 }
 
-func (k durationKey) all() [3]uint64 { return [...]uint64{k.endpoint, k.family, k.host} }
+// within names the endpoint's calls that have about the same budget, to an eighth of an octave. A program gives its
+// streams and its quick calls different timeouts, even where they share a path.
+func (k durationKey) within(budget time.Duration) uint64 {
+	return k.endpoint*31 + uint64(int64(math.Round(8*math.Log2(max(budget, time.Millisecond).Seconds()))))
+}
 
-func (d durations) add(key durationKey, took time.Duration) {
-	for _, k := range key.all() {
+func (k durationKey) all(budget time.Duration) [4]uint64 {
+	return [...]uint64{k.within(budget), k.endpoint, k.family, k.host}
+}
+
+func (d durations) add(key durationKey, took, budget time.Duration) {
+	for _, k := range key.all(budget) {
 		d.samplesOf(k).add(took)
 	}
 }
@@ -43,7 +52,7 @@ func (d durations) add(key durationKey, took time.Duration) {
 // bound, so twice as much stands in for it, and only where that raises the reserve. Otherwise an outage, or a backlog
 // that was sent too late, would push out every real duration.
 func (d durations) addTimeout(key durationKey, took, budget time.Duration) {
-	for _, k := range key.all() {
+	for _, k := range key.all(budget) {
 		s := d.samplesOf(k)
 		if reserve, _ := s.reserve(budget); reserve < 2*took && 2*took < budget {
 			s.add(2 * took)
@@ -68,7 +77,10 @@ func (d durations) samplesOf(k uint64) *samples {
 
 // reserve is the time to leave for a call that has budget in all, or zero if nothing is known.
 func (d durations) reserve(key durationKey, budget time.Duration) time.Duration {
-	own := d[key.endpoint]
+	own := d[key.within(budget)]
+	if own == nil || own.added < enoughSamples {
+		own = d[key.endpoint]
+	}
 	switch reserve, fits := own.reserve(budget); {
 	case own != nil && !fits:
 		return budget / 2 // none has been quick enough even when sent at once, so it has little to gain by waiting

@@ -27,7 +27,7 @@ func TestReserve(t *testing.T) {
 		d := durations{}
 		for key, samples := range map[durationKey][]time.Duration{mine: tt.mine, other: tt.other} {
 			for _, took := range samples {
-				d.add(key, took)
+				d.add(key, took, time.Hour)
 			}
 		}
 		if got := d.reserve(mine, 10*s); got != tt.want {
@@ -40,8 +40,8 @@ func TestAPathWithANameInItGoesByItsFamily(t *testing.T) {
 	d := durations{}
 	key := func(path string) durationKey { return durationKeyOf(httptest.NewRequest(http.MethodGet, path, nil)) }
 	for _, name := range []string{"ant", "bee", "cat"} {
-		d.add(key("/repos/"+name), time.Millisecond)
-		d.add(key("/search"), 3*time.Second)
+		d.add(key("/repos/"+name), time.Millisecond, time.Hour)
+		d.add(key("/search"), 3*time.Second, time.Hour)
 	}
 	if got := d.reserve(key("/repos/dog"), 10*time.Second); got != time.Millisecond {
 		t.Errorf("a reserve of %v", got)
@@ -51,11 +51,11 @@ func TestAPathWithANameInItGoesByItsFamily(t *testing.T) {
 func TestDurationsAreBoundedAndForget(t *testing.T) {
 	d := durations{}
 	for i := range uint64(10 * maxEndpoints) {
-		d.add(durationKey{endpoint: i + 1}, time.Minute)
+		d.add(durationKey{endpoint: i + 1}, time.Minute, time.Hour)
 	}
 	key := durationKey{endpoint: 1}
 	for range keptSamples {
-		d.add(key, time.Second)
+		d.add(key, time.Second, time.Hour)
 	}
 	if got := d.reserve(key, time.Hour); len(d) > maxEndpoints || got != time.Second {
 		t.Errorf("%d endpoints; a reserve of %v", len(d), got)
@@ -67,7 +67,7 @@ func TestATimeoutOnlyRaisesTheReserve(t *testing.T) {
 	key := durationKey{endpoint: 1, family: 2, host: 3}
 	for after, want := range map[time.Duration]time.Duration{s: 3 * s, 2 * s: 4 * s, 9 * s: 3 * s} {
 		d := durations{}
-		d.add(key, 3*s)
+		d.add(key, 3*s, time.Hour)
 		for range keptSamples {
 			d.addTimeout(key, after, 10*s)
 		}

@@ -49,7 +49,7 @@ func (c *Call) timeToEnd() {
 		if timedOut {
 			p.durations.addTimeout(key, took, budget)
 		} else {
-			p.durations.add(key, took)
+			p.durations.add(key, took, budget)
 		}
 	}
 	switch {

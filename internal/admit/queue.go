@@ -28,6 +28,7 @@ type waitList struct {
 	watchers []*Queue // whose first class waits, in place, for this constraint
 	timer    *time.Timer
 	woken    bool
+	outdated bool // any waiter's needs may have changed
 	inGrace  bool // a waiter is staying only to hear the result of a Fetch
 }
 
@@ -78,6 +79,33 @@ func (q *Queue) WakeUsers() {
 	}
 }
 
+// Reconsider is Wake for a change that frees some of the waiters from this constraint, wherever they stand in line.
+// It visits them all, so it is for rare changes.
+func (q *Queue) Reconsider() {
+	if q.waitList != nil {
+		q.waitList.outdated = true
+	}
+	q.Wake()
+}
+
+func (q *Queue) refreshAll(now time.Time) {
+	var waiters []*waiter
+	for _, c := range q.waitList.users {
+		for f := range c.order.flows() {
+			for _, e := range [...]*entry{f.retries.oldest, f.firsts.oldest} {
+				for ; e != nil; e = e.next {
+					waiters = append(waiters, e.waiter)
+				}
+			}
+		}
+	}
+	for _, w := range waiters {
+		if w.class != nil && !w.fetching && w.checkSendable(now) == nil {
+			w.refresh(now)
+		}
+	}
+}
+
 // Review is Wake for a change that lengthens waits: it also refuses, there and then, every waiter who can no
 // longer be served in time. It visits them all, so it is for rare changes.
 func (q *Queue) Review() {
@@ -101,6 +129,10 @@ func (q *Queue) serveWithWatchers(now time.Time) {
 	if l := q.waitList; l != nil {
 		watchers := l.watchers
 		l.woken, l.watchers = false, nil
+		if l.outdated {
+			l.outdated = false
+			q.refreshAll(now)
+		}
 		for _, watcher := range watchers {
 			watcher.serve(now)
 		}

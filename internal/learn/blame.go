@@ -13,6 +13,7 @@ import (
 // and any value is covered. When they stop while calls pass, it narrows again. The zero value covers nothing.
 type Blame struct {
 	traits [endpoint.Kinds]suspects
+	reach  reach
 	passed bool // a covered call has, since the last refusal
 
 	// Calls that were let out untested and then refused make the next wait for ever more rounds of refusals.
@@ -52,10 +53,13 @@ func (b *Blame) outside(call *endpoint.Traits) *suspects {
 }
 
 // Covers reports whether a call belongs to the group.
-func (b *Blame) Covers(call *endpoint.Traits) bool { return b.outside(call) == nil }
+func (b *Blame) Covers(call *endpoint.Traits) bool {
+	return b.outside(call) == nil && !b.reach.spares(call)
+}
 
 // Pass records a call that the server took on.
 func (b *Blame) Pass(call *endpoint.Traits) {
+	b.reach.passed.add(call[endpoint.Target])
 	if s := b.outside(call); s == nil {
 		b.passed = true
 		for kind := range b.traits {
@@ -115,10 +119,7 @@ type sample []endpoint.Trait
 
 // add returns how many times the sample then has value.
 func (s *sample) add(value endpoint.Trait) (times int) {
-	if len(*s) == remembered/2 {
-		*s = slices.Delete(*s, 0, 1)
-	}
-	*s = append(*s, value)
+	*s = appendLatest(*s, value, remembered/2)
 	for _, other := range *s {
 		if other == value {
 			times++
@@ -144,11 +145,9 @@ func (b *Blame) Refuse(call *endpoint.Traits, local bool) {
 		}
 		s.cleared = slices.DeleteFunc(s.cleared, func(value endpoint.Trait) bool { return value == call[kind] })
 		s.discounted, s.wide = 0, s.novelty >= widenAt || s.wide && s.novelty > 0
-		if len(s.latest) == remembered {
-			s.latest = slices.Delete(s.latest, 0, 1)
-		}
-		s.latest = append(s.latest, call[kind])
+		s.latest = appendLatest(s.latest, call[kind], remembered)
 	}
+	b.reach.refuse(call)
 	b.passed = false
 }
 

@@ -40,8 +40,8 @@ func (c *inFlightCap) untilProbe(now seconds) time.Duration {
 	return duration(c.probeAt - now)
 }
 
-// refuse records a refusal with others in flight.
-func (c *inFlightCap) refuse(others int, now seconds) {
+// refuse records a refusal with others in flight. It is a vote only if a call has been admitted since the last.
+func (c *inFlightCap) refuse(others int, admitted bool, now seconds) {
 	if !c.on {
 		c.rest = 0
 	}
@@ -56,7 +56,7 @@ func (c *inFlightCap) refuse(others int, now seconds) {
 		if c.votes--; c.votes == 0 || c.size > 8 {
 			c.size = others
 		}
-	case c.passes > 0:
+	case admitted && c.passes > 0:
 		c.votes = min(c.votes+1, mostVotes)
 	}
 	if c.size == 0 {

@@ -54,10 +54,11 @@ type pacer struct {
 
 // backoff is the rest between tries while nothing is admitted. It is zero at other times.
 type backoff struct {
-	rest  seconds
-	after int64 // the last call that was sent before it
-	tries int
-	shed  int // calls that have given up since the last try
+	rest   seconds
+	after  int64 // the last call that was sent before it
+	tries  int
+	trying bool // a try has left, and has not been refused
+	shed   int  // calls that have given up since the last try
 }
 
 func (p *pacer) backsOff() bool { return p.backoff.rest > 0 }
@@ -115,14 +116,21 @@ func (p *pacer) idleAt(now seconds) seconds { return p.idle + max(0, now-p.next)
 // spend records a send. One that has waited may be a little late, which the next makes up for.
 func (p *pacer) spend(now seconds, queued bool) {
 	due := max(p.next, now-p.depth-jitter)
+	gap := 1 / p.rate()
 	if p.backsOff() {
-		due = now
+		// Refusals are quick, so a try that has drawn none by then was admitted, however long its answer takes.
+		due, gap = now, max(gap, min(p.backoff.rest, roundTrips*p.rtt+jitter))
+		if p.backoff.trying {
+			p.backoff.rest = 0
+		}
+		p.backoff.trying = true
 	} else if queued {
 		due = max(p.next, now-min(p.depth, p.rounding)-jitter)
 		p.climbed++
+		gap = 1 / p.rate()
 	}
 	p.idle += due - p.next
-	p.next, p.backoff.shed = due+max(1/p.rate(), p.backoff.rest), 0
+	p.next, p.backoff.shed = due+gap, 0
 }
 
 // shed records a call that gave up. A rest that loses many calls costs more than a try would.

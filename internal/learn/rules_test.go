@@ -94,12 +94,12 @@ func TestAReadingFromBeforeAResetDoesNotSetThePaceAfterIt(t *testing.T) {
 func TestACapThatWasTakenTooLowIsRaisedAndKept(t *testing.T) {
 	const size = 10
 	c := inFlightCap{size: size, votes: mostVotes, on: true}
-	c.refuse(size-1, 0) // the server still counted a call that was abandoned
+	c.refuse(size-1, true, 0) // the server still counted a call that was abandoned
 	for range 3 * probeEvery {
 		if others := c.room() - 1; others < size {
 			c.pass(others)
 		} else {
-			c.refuse(others, 0)
+			c.refuse(others, true, 0)
 		}
 		if !c.on {
 			t.Fatal("the cap was given up")
@@ -138,11 +138,11 @@ func TestAMarkedReadingOutranksLaterOnesWithNoMark(t *testing.T) {
 
 func TestAYoungCapIsTriedAgainSoonAndAnOldOneSeldom(t *testing.T) {
 	c := inFlightCap{size: 1, votes: votesToAdopt - 1, passes: 1}
-	if c.refuse(1, 0); !c.on || c.untilProbe(0) != time.Second {
+	if c.refuse(1, true, 0); !c.on || c.untilProbe(0) != time.Second {
 		t.Fatalf("a new cap is %+v", c)
 	}
 	for range 10 {
-		c.refuse(1, 0)
+		c.refuse(1, true, 0)
 	}
 	if wait := c.untilProbe(0); wait != time.Minute {
 		t.Errorf("after ten refused probes the next waits %v", wait)

@@ -220,7 +220,7 @@ func (t *Throttle) refuse(k *Ticket, now, pause seconds, ambiguous bool) (believ
 		}
 	default:
 		if !t.NoCap && !t.trial.isOpen() {
-			t.cap.refuse(others, now)
+			t.cap.refuse(others, m.passedSince(p.last), now)
 		}
 		// The round spends half of the evidence, and makes chance half as credible.
 		t.roundEnd, t.run.score, t.chance.found = t.sent, t.run.score/2, t.chance.found/2
