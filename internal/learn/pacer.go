@@ -156,7 +156,7 @@ func (p *pacer) beginRound(m mark, sent int64, now, pause seconds, chance float6
 		// Nothing has passed, which tells nothing of the rate. Back off exponentially, unless the server has said when. Some servers
 		// count refusals too, so the tries begin well under the rate.
 		const gaps = 4
-		p.backoff = backoff{rest: min(max(now-p.last.at, gaps/p.rate()), longestBackoff), after: sent, tries: p.backoff.tries + 1}
+		p.backoff = backoff{rest: min(max((now-p.last.at)/2, gaps/p.rate()), longestBackoff), after: sent, tries: p.backoff.tries + 1}
 		if p.next = now; pause == 0 {
 			p.next += p.backoff.rest
 		}
@@ -219,8 +219,9 @@ func (p *pacer) slowDown(now, pause seconds, chance float64) {
 	}
 
 	p.cycle = p.nextCycle(pause)
-	p.rounding = min(pause, 1) / 2
-	p.climbed, p.next = 0, now+max(1/p.estimate, p.rounding)
+	// Unless calls are slow, a limit has room again well within the last second of its pause.
+	p.rounding = 0.75 * min(pause, 1)
+	p.climbed, p.next = 0, now+max(1/p.estimate, min(pause, 1)-p.rounding)
 }
 
 func (p *pacer) nextCycle(pause seconds) (calls float64) {
