@@ -126,6 +126,7 @@ func (c *account) appendStates(states []transport.State, host string) []transpor
 	for _, t := range c.throttles {
 		if v := t.View(now); t.refused || v.Source != "" || !t.lane.idle(now) { // a fault alone is the breaker's to show
 			add(&t.lane, v, t.InFlight())
+			states[len(states)-1].Queued += t.paused.Len()
 		}
 	}
 	slices.SortFunc(states[first:], func(a, b transport.State) int { return strings.Compare(a.Key, b.Key) })

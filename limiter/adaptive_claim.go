@@ -80,9 +80,12 @@ func (c *attemptClaim) Needs(dst []admit.Need) ([]admit.Need, error) {
 		if t == nil {
 			continue
 		}
-		if c.asked = time.Now(); c.isHeldBy(t) {
+		if c.asked = time.Now(); !t.blame.Covers(c.traits()) {
+			continue
+		}
+		if queue := c.queueAt(t); queue != nil {
 			c.throttle.needed = t
-			return append(dst, admit.Need{Queue: &t.Queue, Constraint: &c.throttle, Cost: 1}), nil
+			return append(dst, admit.Need{Queue: queue, Constraint: &c.throttle, Cost: 1}), nil
 		}
 	}
 	return dst, nil

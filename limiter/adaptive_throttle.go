@@ -31,6 +31,8 @@ type throttleLane struct {
 	lane
 	learn.Throttle
 	blame learn.Blame
+	// paused holds the calls that wait for the pause while others are spared it, so that they are in nobody's way.
+	paused admit.Queue
 
 	opened     time.Time
 	refused    bool // by more than what may be a fault
@@ -39,7 +41,9 @@ type throttleLane struct {
 	flowing    int  // covered calls that have passed since the last refusal
 }
 
-func (t *throttleLane) idle(now time.Time) bool { return t.lane.idle(now) && t.Idle(now) }
+func (t *throttleLane) idle(now time.Time) bool {
+	return t.lane.idle(now) && !t.paused.InUse() && t.Idle(now)
+}
 
 func (c *account) throttleOf(f family) *throttleLane {
 	if t := c.throttles[f]; t != nil {
@@ -61,42 +65,20 @@ func (c *account) openThrottle(f family, now time.Time) *throttleLane {
 	if c.throttles == nil {
 		c.throttles = map[family]*throttleLane{}
 	}
-	c.throttles[f] = &throttleLane{lane: c.newLane(""), opened: now}
-	return c.throttles[f]
+	t := &throttleLane{lane: c.newLane(""), opened: now}
+	t.paused, c.throttles[f] = admit.Queue{Layer: t.Layer, Key: t.Key}, t
+	return t
 }
 
 // throttleClaim is the constraint of a throttleLane on one attempt.
 type throttleClaim struct {
 	needed, charged *throttleLane
 	ticket          learn.Ticket
-
-	despite *throttleLane // whose pause was in force as the call was let go
-	isScout bool          // that pause covered it
-	scoutAt time.Time     // when it may become one, if that is to come
-}
-
-// isHeldBy reports whether the lane applies to the call.
-func (c *attemptClaim) isHeldBy(t *throttleLane) bool {
-	th, covered := &c.throttle, t.blame.Covers(c.traits())
-	// A stated wait is rounded up, so a call that passes in its last second shows nothing.
-	if th.scoutAt = (time.Time{}); t.pause.Left(c.asked) <= time.Second {
-		if th.despite == t {
-			th.despite, th.isScout = nil, false
-		}
-		return covered
-	}
-	if covered && !th.isScout {
-		if th.isScout, th.scoutAt = t.blame.Scout(c.traits(), c.asked, th.needed == t); !th.isScout {
-			th.despite = nil
-			return true
-		}
-	}
-	th.despite = t
-	return false
+	pauseClaim
 }
 
 func (c *throttleClaim) Wait(now time.Time, _ float64, _ bool) (time.Duration, error) {
-	if left := c.needed.pause.Left(now); left > 0 {
+	if left := c.left(c.needed, now); left > 0 {
 		if c.scoutAt.After(now) {
 			left = min(left, c.scoutAt.Sub(now))
 		}
@@ -117,6 +99,10 @@ func (c *throttleClaim) Refund(time.Time, float64) { c.end() }
 
 func (c *throttleClaim) Forecast(now time.Time, ahead, _ float64) admit.Forecast {
 	f := c.needed.Forecast(now, 0, 0)
+	if c.spared {
+		f = admit.Forecast{Certain: c.left(c.needed, now)}
+		f.Likely = f.Certain
+	}
 	f.Likely = max(f.Likely, c.needed.Likely(now, ahead))
 	return f
 }
@@ -136,7 +122,7 @@ func (c *attemptClaim) noteShed() {
 		return
 	}
 	now := time.Now()
-	if t.pause.Left(now) == 0 { // a stated pause gives nobody a turn, and calls that were let out would flout it
+	if c.throttle.left(t, now) == 0 { // a stated pause gives nobody a turn, and calls that were let out would flout it
 		t.blame.Shed(c.traits())
 	}
 	if t.Shed(now) {
@@ -164,12 +150,9 @@ func (c *attemptClaim) hearPass(events []transport.Event, t *throttleLane, now t
 	if t != c.throttle.charged {
 		ticket = new(learn.Ticket)
 	}
-	if t == c.throttle.despite {
-		if c.throttle.isScout {
-			t.blame.Spare(*traits, now)
-			t.Reconsider()
-		}
-		t.blame.Narrow(traits)
+	if t == c.throttle.scouts {
+		t.blame.Spare(*traits)
+		t.paused.Reconsider()
 	}
 	if t.blame.Pass(traits); t.blame.Covers(traits) {
 		t.admitted, t.flowing = true, t.flowing+1
@@ -197,12 +180,13 @@ func (c *attemptClaim) hearRefusal(events []transport.Event, a *answer) []transp
 		t.Widen(a.At)
 	}
 	t.blame.Refuse(c.traits(), a.local)
-	v := t.Refuse(&c.throttle.ticket, &a.Answer, passes)
-	if v.Binds && a.Pause > 0 {
-		t.blame.Pause(c.traits(), a.At.Add(a.Pause))
-		if !c.throttle.isScout || a.Pause > t.pause.Left(a.At)+time.Second { // or it is the same wait, rounded anew
-			events = t.hold(events, a.At, a.Pause)
-		}
+	refusal, spared := a.Answer, t.blame.Spares(c.traits())
+	if spared {
+		refusal.Pause = 0 // to calls that the wait does not hold, it is a refusal like any other
+	}
+	v := t.Refuse(&c.throttle.ticket, &refusal, passes)
+	if a.Pause > 0 && (v.Binds || spared) {
+		events = c.hearPause(events, t, a)
 	}
 	c.call.Paced = c.call.Paced || v.Limit
 	// A retry that is refused while others are admitted may be at fault itself.

@@ -53,13 +53,11 @@ func (b *Blame) outside(call *endpoint.Traits) *suspects {
 }
 
 // Covers reports whether a call belongs to the group.
-func (b *Blame) Covers(call *endpoint.Traits) bool {
-	return b.outside(call) == nil && !b.reach.spares(call)
-}
+func (b *Blame) Covers(call *endpoint.Traits) bool { return b.outside(call) == nil }
 
 // Pass records a call that the server took on.
 func (b *Blame) Pass(call *endpoint.Traits) {
-	b.reach.passed.add(call[endpoint.Target])
+	b.reach.pass(call)
 	if s := b.outside(call); s == nil {
 		b.passed = true
 		for kind := range b.traits {
@@ -159,14 +157,4 @@ func (b *Blame) Clear(call *endpoint.Traits) bool {
 	}
 	s.cleared = append(s.cleared, call[endpoint.Target])
 	return true
-}
-
-// Narrow records that a call passed which a stated pause would have covered, had the group been right.
-func (b *Blame) Narrow(call *endpoint.Traits) {
-	for kind := range b.traits {
-		if s := &b.traits[kind]; !slices.Contains(s.latest, call[kind]) {
-			s.wide, s.novelty = false, 0
-			return
-		}
-	}
 }

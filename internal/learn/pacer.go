@@ -1,6 +1,9 @@
 package learn
 
-import "math"
+import (
+	"cmp"
+	"math"
+)
 
 const (
 	// margin is how far below its estimate a cycle starts, and how far above it ends.
@@ -110,8 +113,14 @@ func (p *pacer) rate() float64 {
 	return p.estimate*(1+margin*x) + min(p.estimate*overdue*overdue, exponential)
 }
 
-// idleAt is idle, with the time that calls may yet catch up on.
-func (p *pacer) idleAt(now seconds) seconds { return p.idle + max(0, now-p.next) }
+// idleAt is idle, with the time that calls may yet catch up on. Calls that have waited will use all of that, so if
+// the server refuses them first, the estimate must fall.
+func (p *pacer) idleAt(now seconds, queued bool) seconds {
+	if queued {
+		return p.idle
+	}
+	return p.idle + max(0, now-p.next)
+}
 
 // spend records a send. One that has waited may be a little late, which the next makes up for.
 func (p *pacer) spend(now seconds, queued bool) {
@@ -126,7 +135,9 @@ func (p *pacer) spend(now seconds, queued bool) {
 		p.backoff.trying = true
 	} else if queued {
 		due = max(p.next, now-min(p.depth, p.rounding)-jitter)
-		p.climbed++
+		if due >= now-2*jitter { // the rate does not rise within a burst that catches up
+			p.climbed++
+		}
 		gap = 1 / p.rate()
 	}
 	p.idle += due - p.next
@@ -195,7 +206,8 @@ func (p *pacer) extendRound(m mark, now, pause seconds, chance float64) {
 	case m.passedSince(p.round.last):
 		p.slowDown(now, pause, chance)
 	default:
-		p.estimate = p.round.rate // the calls that seemed to have passed were refused too, which tells nothing of the rate
+		// The calls that seemed to have passed were refused too, which tells nothing of the rate.
+		p.estimate, p.rounding = cmp.Or(p.round.estimate, p.round.rate), 0
 	}
 }
 

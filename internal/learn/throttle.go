@@ -100,7 +100,7 @@ func (t *Throttle) Spend(at time.Time, queued bool) Ticket {
 	t.sent++
 	t.trial.send(t.sent, now, &t.pacer)
 	t.inFlight++
-	return Ticket{mark: mark{t.sent, t.refused, t.failed, now, t.pacer.idleAt(now)}, others: t.inFlight - 1, paced: paced, open: true}
+	return Ticket{mark: mark{t.sent, t.refused, t.failed, now, t.pacer.idleAt(now, queued)}, others: t.inFlight - 1, paced: paced, open: true}
 }
 
 // Shed records a call that was held back, and gave up. It reports whether that has shortened the wait.
