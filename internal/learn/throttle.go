@@ -158,9 +158,9 @@ func (t *Throttle) start(now seconds, rate float64) {
 }
 
 // Widen records that calls which were not paced now will be. The rate was measured without them, so slow start
-// finds it again.
+// finds it again. A young rate is left to settle, or a group that keeps changing would raise it without end.
 func (t *Throttle) Widen(at time.Time) {
-	if now := t.now(at); t.pacer.cycle > 0 && !t.trial.isOpen() {
+	if now := t.now(at); t.pacer.rounds >= patience && !t.trial.isOpen() {
 		t.start(now, t.pacer.estimate)
 	}
 }
