@@ -120,7 +120,7 @@ func TestALimitThatOnlyRefusalsStateDoesNotReplaceTheOther(t *testing.T) {
 			return long.RoundTrip(req)
 		}))
 		work(t.Context(), rt, "/items", time.Minute)
-		long.expect(t, 1150, 0)
+		long.expect(t, 1150, 2) // a spent count may be probed, in case it refills
 		if rate := adaptive.Snapshot()[0].Rate; rate != 20 {
 			t.Errorf("the stated rate is %g, want 20", rate)
 		}

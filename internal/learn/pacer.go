@@ -144,8 +144,12 @@ func (p *pacer) spend(now seconds, queued bool) {
 	p.next, p.backoff.shed = due+gap, 0
 }
 
-// shed records a call that gave up. A rest that loses many calls costs more than a try would.
+// shed records a call that gave up. A slow pace that loses calls climbs with them too, so that its cycle lasts
+// sharedCycle. And a rest that loses many calls costs more than a try would.
 func (p *pacer) shed(now seconds) (cutShort bool) {
+	if due := p.cycle * (now - p.last.at) / sharedCycle; p.climbed < due && !p.backsOff() {
+		p.climbed = min(p.climbed+max(1, p.cycle/enough), due)
+	}
 	if p.backoff.shed++; p.backsOff() && p.backoff.shed >= enough && p.next > now {
 		p.next = now
 		return true

@@ -225,7 +225,7 @@ func (t *Throttle) refuse(k *Ticket, now, pause seconds, ambiguous bool) (believ
 		// The round spends half of the evidence, and makes chance half as credible.
 		t.roundEnd, t.run.score, t.chance.found = t.sent, t.run.score/2, t.chance.found/2
 		p.beginRound(m, t.sent, now, pause, chance)
-		if ambiguous && p.backoff.tries > patience {
+		if ambiguous && p.backoff.tries > patience && now-p.last.at > longestBackoff/2 {
 			t.limit = limit{} // an outage
 		} else if t.trial.isDue(p, t.chance.isFutile()) && t.mayTry(pause) {
 			t.trial.begin(k.at, t.sent, t.chance, p)
