@@ -76,3 +76,17 @@ func TestATimeoutOnlyRaisesTheReserve(t *testing.T) {
 		}
 	}
 }
+
+func TestStreamsAreTimedApartFromQuickCallsWithAnotherTimeout(t *testing.T) {
+	const stream, long, short = 18 * time.Second, 20 * time.Second, 5 * time.Second
+	d, key := durations{}, durationKey{endpoint: 1, family: 2, host: 3}
+	for range enoughSamples {
+		d.add(key, stream, long)
+	}
+	for range keptSamples {
+		d.add(key, time.Second, short)
+	}
+	if got := d.reserve(key, long); got != stream {
+		t.Errorf("%v is left for a stream of %v", got, stream)
+	}
+}

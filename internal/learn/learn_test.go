@@ -37,7 +37,7 @@ func TestLimitsAreUsedAndSeldomRefuse(t *testing.T) {
 		{scenario{algorithm: "bucket", retryAfter: true}, result{0.97, 0.03, 0}},
 		{scenario{algorithm: "bucket", ambiguous: true}, result{0.97, 0.08, 0}},
 		{scenario{algorithm: "bucket", chance: 0.02}, result{0.85, 0.1, 0}},
-		{scenario{algorithm: "bucket", replicas: 4}, result{0.95, 0.1, 0.4}},
+		{scenario{algorithm: "bucket", replicas: 4}, result{0.95, 0.1, 0.6}},
 		{scenario{algorithm: "leaky"}, result{0.8, 0.03, 0}},
 		{scenario{algorithm: "window"}, result{0.95, 0.12, 0}},
 		{scenario{algorithm: "counting"}, result{0.85, 0.06, 0}},

@@ -40,6 +40,7 @@ type pacer struct {
 	sure     float64 // W, less the allowance for a steep climb
 	cycle    float64 // zero in slow start
 	climbed  float64 // calls of this cycle
+	lost     float64 // calls that have given up in slow start
 	proven   bool    // some cycle has climbed to its W
 	rounds   int
 	early    int     // rounds in a row that came before the end of their cycle
@@ -147,6 +148,10 @@ func (p *pacer) spend(now seconds, queued bool) {
 // shed records a call that gave up. A slow pace that loses calls climbs with them too, so that its cycle lasts
 // sharedCycle. And a rest that loses many calls costs more than a try would.
 func (p *pacer) shed(now seconds) (cutShort bool) {
+	if p.cycle == 0 { // slow start need not begin below the rate at which calls are being lost
+		p.lost++
+		p.estimate = max(p.estimate, p.lost/max(now-p.first.at, 1))
+	}
 	if due := p.cycle * (now - p.last.at) / sharedCycle; p.climbed < due && !p.backsOff() {
 		p.climbed = min(p.climbed+max(1, p.cycle/enough), due)
 	}

@@ -20,10 +20,11 @@ const (
 type reach struct {
 	stated []statedPause // oldest first
 	spared []sparing     // likewise
-	passed sample        // the targets of the latest calls that did
+	// The targets of the latest calls that passed, and that met a pause.
+	passed, held sample
 
-	// Calls that differ from the refused ones only in traits that keep changing, and have not passed lately, are the
-	// less likely to pass. They have turns of their own, so that they do not use up those of the others.
+	// Calls that differ from the refused ones only in traits that keep changing, and whose own target does not
+	// recur, are the less likely to pass. They have turns of their own, so that they do not use up those of the others.
 	unlike, alike scoutTurn
 }
 
@@ -143,8 +144,9 @@ func (b *Blame) Scout(call *endpoint.Traits, now time.Time, waiting bool) (goes 
 		r.forget(call)
 		return true, now // it has waited as long as it was asked to
 	}
-	turn := &r.unlike
-	if r.pausedUntil(b.like(call)).After(now) && !slices.Contains(r.passed, call[endpoint.Target]) {
+	turn, target := &r.unlike, call[endpoint.Target]
+	recurs := slices.Contains(r.passed, target) || !waiting && r.held.add(target) > 1
+	if !recurs && r.pausedUntil(b.like(call)).After(now) {
 		turn = &r.alike
 	}
 	if next = turn.at; waiting {
@@ -160,10 +162,11 @@ func (b *Blame) Scout(call *endpoint.Traits, now time.Time, waiting bool) (goes 
 	return true, now
 }
 
-// Spare records that a scout has passed.
+// Spare records that a scout has passed. The trouble may be over for others too, so their scouts need not wait.
 func (b *Blame) Spare(scout endpoint.Traits) {
 	if r := &b.reach; !b.Spares(&scout) {
 		r.spared = appendLatest(r.spared, sparing{likeness: b.like(&scout)}, remembered)
+		r.unlike, r.alike = scoutTurn{}, scoutTurn{}
 	}
 }
 

@@ -239,3 +239,72 @@ func TestARateThatIsMeasuredAcrossAnOutageIsTested(t *testing.T) {
 		t.Error("no trial follows a fall from 30 calls a second to 0.2")
 	}
 }
+
+func TestATryThatIsNotRefusedEndsABackoffBeforeItsAnswer(t *testing.T) {
+	p := pacer{on: true, estimate: 50, cycle: 100, rtt: 0.01, backoff: backoff{rest: 8}}
+	if p.spend(10, true); p.next > 10.1 {
+		t.Fatalf("the call after a try waits until %.2f", p.next)
+	}
+	if p.spend(p.next, true); p.backsOff() {
+		t.Error("the backoff goes on")
+	}
+}
+
+func TestASlowPaceThatLosesCallsClimbsByTheClock(t *testing.T) {
+	p := pacer{on: true, estimate: 0.2, cycle: 24}
+	for now := range 2 * int(sharedCycle) {
+		p.shed(seconds(now))
+	}
+	if rate := p.rate(); rate < 0.5 || rate > 2 {
+		t.Errorf("the rate has gone from 0.2 to %.2f", rate)
+	}
+}
+
+func TestSlowStartBeginsAtTheRateAtWhichCallsAreLost(t *testing.T) {
+	var p pacer
+	p.start(mark{}, 0)
+	for i := range 1000 {
+		p.shed(seconds(i+1) / 100)
+	}
+	if rate := p.rate(); rate < 100 || rate > 110 {
+		t.Errorf("the rate is %.0f, after 100 calls a second were lost", rate)
+	}
+}
+
+func TestRefusalsWithNoCallAdmittedBetweenThemDoNotMakeACap(t *testing.T) {
+	var c inFlightCap
+	for range 2 * votesToAdopt {
+		c.pass(10) // the late answer of a call from before the window closed
+		c.refuse(400, false, 0)
+	}
+	if c.on {
+		t.Errorf("a cap of %d was adopted", c.size)
+	}
+}
+
+func TestATrialIsJudgedByHowItPassed(t *testing.T) {
+	for name, c := range map[string]struct {
+		paced         chance
+		refused       int
+		spread        seconds
+		passes, shows bool
+	}{
+		"at once":                 {chance{paced: 60, refused: 6}, 0, 0, true, true},
+		"spread over time":        {chance{paced: 60, refused: 6}, 0, 0.4, true, false},
+		"mostly refused":          {chance{paced: 60, refused: 57}, 28, 0, true, false},
+		"refused more than paced": {chance{paced: 60, refused: 6}, 3, 0, false, false},
+	} {
+		var tr trial
+		tr.begin(0, 0, c.paced, &pacer{round: round{rate: 1}})
+		for range c.refused {
+			tr.refuse(tr.to, 1)
+		}
+		passes := false
+		for call := range int64(3) {
+			passes = tr.pass(mark{sent: call + 1, at: c.spread})
+		}
+		if shows := passes && tr.showsChance(c.spread); passes != c.passes || shows != c.shows {
+			t.Errorf("%s: passes is %t, and shows chance %t", name, passes, shows)
+		}
+	}
+}
