@@ -31,8 +31,7 @@ type throttleLane struct {
 	lane
 	learn.Throttle
 	blame learn.Blame
-	// paused holds the calls that wait for the pause while others are spared it, so that they are in nobody's way.
-	paused admit.Queue
+	lanePause
 
 	opened     time.Time
 	refused    bool // by more than what may be a fault
@@ -79,9 +78,6 @@ type throttleClaim struct {
 
 func (c *throttleClaim) Wait(now time.Time, _ float64, _ bool) (time.Duration, error) {
 	if left := c.left(c.needed, now); left > 0 {
-		if c.scoutAt.After(now) {
-			left = min(left, c.scoutAt.Sub(now))
-		}
 		return left, nil
 	}
 	wait := c.needed.Throttle.Wait(now)
@@ -99,9 +95,11 @@ func (c *throttleClaim) Refund(time.Time, float64) { c.end() }
 
 func (c *throttleClaim) Forecast(now time.Time, ahead, _ float64) admit.Forecast {
 	f := c.needed.Forecast(now, 0, 0)
-	if c.spared {
-		f = admit.Forecast{Certain: c.left(c.needed, now)}
-		f.Likely = f.Certain
+	if left := c.left(c.needed, now); left != f.Certain {
+		f = admit.Forecast{Certain: left, Likely: left}
+		if left > learn.LongestPause-time.Second { // it may have been cut short
+			f.Likely = max(left, c.needed.pause.Stated(now))
+		}
 	}
 	f.Likely = max(f.Likely, c.needed.Likely(now, ahead))
 	return f
@@ -122,9 +120,10 @@ func (c *attemptClaim) noteShed() {
 		return
 	}
 	now := time.Now()
-	if c.throttle.left(t, now) == 0 { // a stated pause gives nobody a turn, and calls that were let out would flout it
-		t.blame.Shed(c.traits())
+	if c.throttle.left(t, now) > 0 {
+		return // a stated pause gives nobody a turn, and says nothing of the pace
 	}
+	t.blame.Shed(c.traits())
 	if t.Shed(now) {
 		t.Wake() // only then, since a pool that has dropped this attempt makes another at each wake
 	}
@@ -180,7 +179,7 @@ func (c *attemptClaim) hearRefusal(events []transport.Event, a *answer) []transp
 		t.Widen(a.At)
 	}
 	t.blame.Refuse(c.traits(), a.local)
-	refusal, spared := a.Answer, t.blame.Spares(c.traits())
+	refusal, spared := a.Answer, !a.local && t.blame.Spares(c.traits())
 	if spared {
 		refusal.Pause = 0 // to calls that the wait does not hold, it is a refusal like any other
 	}

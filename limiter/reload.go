@@ -37,6 +37,7 @@ func (c *account) reload(noCap bool) {
 			t.DropCap()
 		}
 		t.Wake()
+		t.paused.Wake()
 	}
 }
 

@@ -193,7 +193,8 @@ func (c *Call) waitForRoom(lock *Layer) (w *waiter, slept bool) {
 	return w, w.wait(lock, w.arrived)
 }
 
-func (c *Call) inArrivalOrder() bool {
+// InArrivalOrder reports whether the call may not pass one that came before it.
+func (c *Call) InArrivalOrder() bool {
 	return c.point.inArrivalOrder() || slices.ContainsFunc(c.takenOver, func(r *relay) bool { return r.call.point.inArrivalOrder() })
 }
 

@@ -81,7 +81,7 @@ func (w *waiter) enter(now time.Time) {
 	if w.work == 0 {
 		w.work = 1
 	}
-	w.class = classOf(needs, w.call.inArrivalOrder())
+	w.class = classOf(needs, w.call.InArrivalOrder())
 	home := blocker.Queue
 	if w.class.home != nil {
 		home = w.class.home
@@ -133,7 +133,7 @@ func (w *waiter) refresh(now time.Time) bool {
 }
 
 // isInWrongOrder reports whether a reload has changed the order since the waiter entered its class.
-func (w *waiter) isInWrongOrder() bool { return w.class.order.byArrival != w.call.inArrivalOrder() }
+func (w *waiter) isInWrongOrder() bool { return w.class.order.byArrival != w.call.InArrivalOrder() }
 
 // blocker returns the need that the waiter must wait for, and for how long, or nil if it can go. home is the
 // queue in which it is first, or nil. It prefers to stay there, and then the longest wait that is known.

@@ -40,8 +40,9 @@ type pacer struct {
 	sure     float64 // W, less the allowance for a steep climb
 	cycle    float64 // zero in slow start
 	climbed  float64 // calls of this cycle
-	lost     float64 // calls that have given up in slow start
-	proven   bool    // some cycle has climbed to its W
+	losing   seconds // of this cycle, in which calls were giving up
+	shedAt   seconds
+	proven   bool // some cycle has climbed to its W
 	rounds   int
 	early    int     // rounds in a row that came before the end of their cycle
 	next     seconds // the earliest time for a send
@@ -145,16 +146,14 @@ func (p *pacer) spend(now seconds, queued bool) {
 	p.next, p.backoff.shed = due+gap, 0
 }
 
-// shed records a call that gave up. A slow pace that loses calls climbs with them too, so that its cycle lasts
-// sharedCycle. And a rest that loses many calls costs more than a try would.
+// shed records a call that gave up. A slow pace that loses calls climbs by the clock, so that its cycle lasts
+// at most sharedCycle. And a rest that loses many calls costs more than a try would.
 func (p *pacer) shed(now seconds) (cutShort bool) {
-	if p.cycle == 0 { // slow start need not begin below the rate at which calls are being lost
-		p.lost++
-		p.estimate = max(p.estimate, p.lost/max(now-p.first.at, 1))
+	if !p.backsOff() {
+		p.losing += min(now-p.shedAt, 1)
+		p.climbed = max(p.climbed, p.cycle*p.losing/sharedCycle)
 	}
-	if due := p.cycle * (now - p.last.at) / sharedCycle; p.climbed < due && !p.backsOff() {
-		p.climbed = min(p.climbed+max(1, p.cycle/enough), due)
-	}
+	p.shedAt = now
 	if p.backoff.shed++; p.backsOff() && p.backoff.shed >= enough && p.next > now {
 		p.next = now
 		return true
@@ -242,7 +241,7 @@ func (p *pacer) slowDown(now, pause seconds, chance float64) {
 	p.cycle = p.nextCycle(pause)
 	// Unless calls are slow, a limit has room again well within the last second of its pause.
 	p.rounding = 0.75 * min(pause, 1)
-	p.climbed, p.next = 0, now+max(1/p.estimate, min(pause, 1)-p.rounding)
+	p.climbed, p.losing, p.next = 0, 0, now+max(1/p.estimate, min(pause, 1)-p.rounding)
 }
 
 func (p *pacer) nextCycle(pause seconds) (calls float64) {

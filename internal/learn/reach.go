@@ -1,6 +1,7 @@
 package learn
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -11,21 +12,31 @@ const (
 	firstScoutRest = 250 * time.Millisecond
 	// scoutMemory is how long a turn goes unused before the rests begin again.
 	scoutMemory = 30 * time.Second
+	// mostWaits bounds the calls whose own waits are kept.
+	mostWaits = 1024
 )
 
 // reach is how far a stated pause reaches. The server has said that it holds the calls which repeat a refused one.
 // That it holds the rest of a Blame is a guess, so now and then one of those goes as a scout. If that passes, its like
 // are spared the pause, though not the pace, until widenAt of them are refused in a row. The rest between scouts
-// doubles whenever a refusal has followed one, so a pause that does hold them all soon sees none.
+// doubles until one passes, so a pause that does hold them all soon sees none.
 type reach struct {
-	stated []statedPause // oldest first
-	spared []sparing     // likewise
-	// The targets of the latest calls that passed, and that met a pause.
-	passed, held sample
+	waits  map[repeatKey]time.Time // when each ends
+	latest []statedPause           // oldest first
+	spared []sparing               // likewise
+	// The targets of the latest calls that passed and that met a pause, and the tenants of those that passed.
+	passed, held, passedTenants sample
 
-	// Calls that differ from the refused ones only in traits that keep changing, and whose own target does not
-	// recur, are the less likely to pass. They have turns of their own, so that they do not use up those of the others.
-	unlike, alike scoutTurn
+	// A call is unlikely to pass if it differs from a paused one only in traits that keep changing, and it does
+	// not recur. Those take turns apart, so that they do not use up the turns of the others.
+	likely, unlikely scoutTurn
+}
+
+// repeatKey is what a call has in common with one that it repeats.
+type repeatKey struct{ target, tenant, size endpoint.Trait }
+
+func repeatKeyOf(call *endpoint.Traits) repeatKey {
+	return repeatKey{call[endpoint.Target], call[endpoint.Tenant], call[endpoint.Size]}
 }
 
 type statedPause struct {
@@ -41,14 +52,10 @@ type sparing struct {
 type scoutTurn struct {
 	at   time.Time
 	rest time.Duration
-	used bool // since the last refusal
 }
 
 // kindSet has a bit for each kind of trait.
 type kindSet uint16
-
-// repeats is the traits in which a call agrees with one that it repeats.
-const repeats kindSet = 1<<endpoint.Target | 1<<endpoint.Tenant | 1<<endpoint.Size
 
 // likeness is the calls that agree with one in some kinds of trait.
 type likeness struct {
@@ -65,22 +72,16 @@ func (l likeness) has(call *endpoint.Traits) bool {
 	return true
 }
 
-// pausedUntil is the end of the longest wait that was stated for any call of a likeness.
-func (r *reach) pausedUntil(l likeness) (until time.Time) {
-	for i := range r.stated {
-		if p := &r.stated[i]; p.until.After(until) && l.has(&p.call) {
-			until = p.until
-		}
-	}
-	return until
-}
-
-func (r *reach) forget(call *endpoint.Traits) {
-	r.stated = slices.DeleteFunc(r.stated, func(p statedPause) bool { return likeness{call, repeats}.has(&p.call) })
+// forget reports whether the call repeats one of the latest that were paused, and takes that one off the list.
+func (r *reach) forget(call *endpoint.Traits) bool {
+	had, key := len(r.latest), repeatKeyOf(call)
+	r.latest = slices.DeleteFunc(r.latest, func(p statedPause) bool { return repeatKeyOf(&p.call) == key })
+	return len(r.latest) < had
 }
 
 func (r *reach) pass(call *endpoint.Traits) {
 	r.passed.add(call[endpoint.Target])
+	r.passedTenants.add(call[endpoint.Tenant])
 	for i := range r.spared {
 		if s := &r.spared[i]; s.has(call) {
 			s.refused = 0
@@ -95,25 +96,29 @@ func (r *reach) refuse(call *endpoint.Traits) {
 		}
 	}
 	r.spared = slices.DeleteFunc(r.spared, func(s sparing) bool { return s.refused >= widenAt })
-	for _, turn := range [...]*scoutTurn{&r.unlike, &r.alike} {
-		if turn.used {
-			*turn = scoutTurn{at: turn.at.Add(turn.rest), rest: min(2*turn.rest, LongestPause)}
-		}
-	}
 }
 
 // Pause records the wait that came with a refusal.
-func (b *Blame) Pause(call *endpoint.Traits, until time.Time) {
-	if r := &b.reach; until.After(b.PausedUntil(call)) {
-		r.forget(call)
-		r.stated = appendLatest(r.stated, statedPause{*call, until}, remembered)
+func (b *Blame) Pause(call *endpoint.Traits, now time.Time, wait time.Duration) {
+	r, until := &b.reach, now.Add(min(wait, LongestPause))
+	if !until.After(b.PausedUntil(call)) {
+		return
 	}
+	if r.forget(call); !slices.ContainsFunc(r.latest, func(p statedPause) bool { return p.until.After(now) }) {
+		r.latest = nil // they belong to an earlier pause
+	}
+	r.latest = appendLatest(r.latest, statedPause{*call, until}, remembered)
+	if len(r.waits) == mostWaits {
+		maps.DeleteFunc(r.waits, func(_ repeatKey, end time.Time) bool { return !end.After(now) })
+		maps.DeleteFunc(r.waits, func(repeatKey, time.Time) bool { return len(r.waits) > mostWaits-remembered })
+	} else if r.waits == nil {
+		r.waits = map[repeatKey]time.Time{}
+	}
+	r.waits[repeatKeyOf(call)] = until
 }
 
 // PausedUntil is the end of the wait that was stated for a call which this one repeats, or the zero time.
-func (b *Blame) PausedUntil(call *endpoint.Traits) time.Time {
-	return b.reach.pausedUntil(likeness{call, repeats})
-}
+func (b *Blame) PausedUntil(call *endpoint.Traits) time.Time { return b.reach.waits[repeatKeyOf(call)] }
 
 // Spares reports whether the call is held by no pause but its own.
 func (b *Blame) Spares(call *endpoint.Traits) bool {
@@ -134,31 +139,40 @@ func (b *Blame) like(call *endpoint.Traits) likeness {
 	return l
 }
 
+// recurs reports whether the call is a regular: its tenant has passed lately, if refusals have come to many tenants,
+// or else its target has passed or keeps coming.
+func (b *Blame) recurs(call *endpoint.Traits, waiting bool) bool {
+	r, target := &b.reach, call[endpoint.Target]
+	if b.traits[endpoint.Tenant].wide {
+		return slices.Contains(r.passedTenants, call[endpoint.Tenant])
+	}
+	return slices.Contains(r.passed, target) || !waiting && r.held.add(target) > 1
+}
+
 // Scout reports whether a covered call may go in spite of a pause, and if not, when to ask again. A call that has been
 // waiting gives way to those that arrive, since they are a fairer sample.
 func (b *Blame) Scout(call *endpoint.Traits, now time.Time, waiting bool) (goes bool, next time.Time) {
 	r := &b.reach
 	if own := b.PausedUntil(call); own.After(now) {
 		return false, own
-	} else if !own.IsZero() {
-		r.forget(call)
+	} else if !own.IsZero() && r.forget(call) {
 		return true, now // it has waited as long as it was asked to
 	}
-	turn, target := &r.unlike, call[endpoint.Target]
-	recurs := slices.Contains(r.passed, target) || !waiting && r.held.add(target) > 1
-	if !recurs && r.pausedUntil(b.like(call)).After(now) {
-		turn = &r.alike
+	turn, like := &r.likely, b.like(call)
+	if !b.recurs(call, waiting) && slices.ContainsFunc(r.latest, func(p statedPause) bool { return p.until.After(now) && like.has(&p.call) }) {
+		turn = &r.unlikely
 	}
 	if next = turn.at; waiting {
-		next = next.Add(turn.rest / 2)
+		next = next.Add(min(turn.rest/2, time.Second))
 	}
 	if next.After(now) {
 		return false, next
 	}
 	if now.Sub(turn.at) > scoutMemory {
-		turn.rest = firstScoutRest
+		turn.rest = 0
 	}
-	turn.at, turn.used = now.Add(turn.rest), true
+	turn.rest = min(max(2*turn.rest, firstScoutRest), LongestPause)
+	turn.at = now.Add(turn.rest)
 	return true, now
 }
 
@@ -166,7 +180,7 @@ func (b *Blame) Scout(call *endpoint.Traits, now time.Time, waiting bool) (goes 
 func (b *Blame) Spare(scout endpoint.Traits) {
 	if r := &b.reach; !b.Spares(&scout) {
 		r.spared = appendLatest(r.spared, sparing{likeness: b.like(&scout)}, remembered)
-		r.unlike, r.alike = scoutTurn{}, scoutTurn{}
+		r.likely, r.unlikely = scoutTurn{}, scoutTurn{}
 	}
 }
 

@@ -260,17 +260,6 @@ func TestASlowPaceThatLosesCallsClimbsByTheClock(t *testing.T) {
 	}
 }
 
-func TestSlowStartBeginsAtTheRateAtWhichCallsAreLost(t *testing.T) {
-	var p pacer
-	p.start(mark{}, 0)
-	for i := range 1000 {
-		p.shed(seconds(i+1) / 100)
-	}
-	if rate := p.rate(); rate < 100 || rate > 110 {
-		t.Errorf("the rate is %.0f, after 100 calls a second were lost", rate)
-	}
-}
-
 func TestRefusalsWithNoCallAdmittedBetweenThemDoNotMakeACap(t *testing.T) {
 	var c inFlightCap
 	for range 2 * votesToAdopt {

@@ -158,9 +158,11 @@ func (t *Throttle) start(now seconds, rate float64) {
 }
 
 // Widen records that calls which were not paced now will be. The rate was measured without them, so slow start
-// finds it again. A young rate is left to settle, or a group that keeps changing would raise it without end.
+// finds it again. A young rate that rests on many calls is left to settle, or a group that keeps changing would raise
+// it without end.
 func (t *Throttle) Widen(at time.Time) {
-	if now := t.now(at); t.pacer.rounds >= patience && !t.trial.isOpen() {
+	now, p := t.now(at), &t.pacer
+	if settles := p.rounds < patience && p.last.admittedSince(p.first) >= 2*enough; p.cycle > 0 && !settles && !t.trial.isOpen() {
 		t.start(now, t.pacer.estimate)
 	}
 }

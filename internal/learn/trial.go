@@ -40,7 +40,7 @@ func (t *trial) isDue(p *pacer, futile bool) bool {
 	} else if p.backsOff() {
 		return false
 	}
-	if t.peak = max(t.peak, p.sure); p.round.progress == 1 {
+	if t.peak = max(t.peak, p.sure); p.round.progress == 1 && p.cycle >= enough {
 		t.stood = max(0, t.stood-0.5)
 	}
 	return p.sure < math.Pow(sunk, 1+t.stood)*t.peak
