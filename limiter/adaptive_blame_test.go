@@ -322,3 +322,24 @@ func TestACallThatGivesUpDoesNotLetItsLikeOutOfAStatedPause(t *testing.T) {
 		}
 	})
 }
+
+// Its first rate is measured on the few ids that were refused, and so is far too low.
+func TestAFewWorkersUseAWindowThatIsStatedNowhere(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const workers, windows = 4, 15
+		server := &allowance{size: 60, period: time.Minute, window: true}
+		rt := steady.New(steady.Config{Base: server})
+		ctx, stop := context.WithCancel(t.Context())
+		defer time.AfterFunc(windows*time.Minute, stop).Stop()
+		var job sync.WaitGroup
+		for worker := range workers {
+			job.Go(func() {
+				for id := worker; ctx.Err() == nil; id += workers {
+					getPath(ctx, rt, fmt.Sprint("/items/", id))
+				}
+			})
+		}
+		job.Wait()
+		server.expect(t, windows*60*85/100, 600)
+	})
+}

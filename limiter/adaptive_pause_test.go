@@ -13,8 +13,10 @@ import (
 	"time"
 
 	"github.com/steady/steady"
+	"github.com/steady/steady/internal/live"
 	"github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/limiter"
+	"github.com/steady/steady/retry"
 	"github.com/steady/steady/transport"
 )
 
@@ -31,6 +33,10 @@ func (p *pausing) RoundTrip(req *http.Request) (*http.Response, error) {
 		return answers(429, "Retry-After", p.wait)(req)
 	}
 	return answers(200)(req)
+}
+
+func stateWait(h http.Header, s standing) {
+	h.Set("Retry-After", fmt.Sprint(math.Ceil(s.whole.Seconds())))
 }
 
 func getWithin(ctx context.Context, d time.Duration, rt http.RoundTripper, tenant, path string) testkit.Result {
@@ -155,13 +161,174 @@ func TestPausesOfAShortWindowDoNotInflateThePace(t *testing.T) {
 		t.Skip("slow")
 	}
 	synctest.Test(t, func(t *testing.T) {
-		server := &allowance{size: 50, period: 2500 * time.Millisecond, window: true, state: func(h http.Header, s standing) {
-			h.Set("Retry-After", fmt.Sprint(math.Ceil(s.whole.Seconds())))
-		}}
+		server := &allowance{size: 50, period: 2500 * time.Millisecond, window: true, state: stateWait}
 		rt := steady.New(steady.Config{Base: server})
 		offer(25*time.Millisecond, 200*time.Second, func(i int) testkit.Result {
 			return getWithin(t.Context(), 15*time.Second, rt, fmt.Sprint(i*7%10), "/items")
 		})
 		server.expect(t, 3800, 3000) // a pace that runs away draws about 15,000
+	})
+}
+
+// waits tells each path that holds "bad-" to wait a minute, and "brief-" for 2 s. It fails the test if a call
+// repeats one whose wait has not ended.
+func waits(t *testing.T, others testkit.Step) http.RoundTripper {
+	var ends sync.Map
+	return transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
+		path, wait := req.URL.Path, time.Minute
+		if end, ok := ends.Load(path); ok && time.Now().Before(end.(time.Time)) {
+			t.Errorf("%s was sent %v early", path, time.Until(end.(time.Time)))
+		}
+		if strings.Contains(path, "brief-") {
+			wait = 2 * time.Second
+		} else if !strings.Contains(path, "bad-") {
+			return others(req)
+		}
+		defer func() { ends.Store(path, time.Now().Add(wait)) }()
+		return answers(429, "Retry-After", fmt.Sprint(wait.Seconds()))(req)
+	})
+}
+
+// pauseIDs has so many ids refused at once. From four on, the pause is taken to cover every id.
+func pauseIDs(ctx context.Context, rt http.RoundTripper, ids int) {
+	var calls sync.WaitGroup
+	for i := range ids {
+		calls.Go(func() { getWithin(ctx, time.Second, rt, "", fmt.Sprint("/items/bad-", i)) })
+	}
+	calls.Wait()
+}
+
+func TestNoRepeatGoesDuringItsOwnWait(t *testing.T) {
+	inBubble(t, "of many", func(t *testing.T) {
+		_, rt := adapt(limiter.AdaptiveConfig{}, waits(t, answers(200)))
+		pauseIDs(t.Context(), rt, 100)
+		getPath(t.Context(), rt, "/items/1")
+		pauseIDs(t.Context(), rt, 100)
+	})
+	inBubble(t, "of a scout, whose wait ends just after the others", func(t *testing.T) {
+		_, rt := adapt(limiter.AdaptiveConfig{}, waits(t, answers(200)))
+		pauseIDs(t.Context(), rt, 4)
+		time.Sleep(900 * time.Millisecond)
+		getPath(t.Context(), rt, "/items/bad-9")
+		getPath(t.Context(), rt, "/items/bad-9")
+	})
+	inBubble(t, "of scouts that wait for a slot", func(t *testing.T) {
+		adaptive, server := limiter.NewAdaptive(limiter.AdaptiveConfig{}), waits(t, testkit.After(3*time.Second, answers(200)))
+		pauseIDs(t.Context(), adaptive.Wrap(server), 4)
+		rt := adaptive.Wrap(limiter.NewConcurrency(limiter.ConcurrencyConfig{MaxInFlight: 1}).Wrap(server))
+		offer(300*time.Millisecond, 2400*time.Millisecond, func(i int) testkit.Result {
+			return getWithin(t.Context(), 50*time.Second, rt, "", []string{"/other", "/items/bad-9"}[min(i, 1)])
+		})
+	})
+}
+
+func TestALongWaitHoldsUpNobodyBehindIt(t *testing.T) {
+	for name, c := range map[string]struct {
+		before []string
+		path   string
+	}{
+		"a repeat with a shorter wait": {[]string{"/items/1", "/items/brief-1"}, "/items/brief-1"},
+		"a call that could scout":      {[]string{"/items/bad-8"}, "/items/1"},
+	} {
+		inBubble(t, name, func(t *testing.T) {
+			_, rt := adapt(limiter.AdaptiveConfig{}, waits(t, answers(200)))
+			pauseIDs(t.Context(), rt, 4)
+			for _, path := range c.before {
+				getPath(t.Context(), rt, path)
+			}
+			var first sync.WaitGroup
+			defer first.Wait()
+			first.Go(func() { getPath(t.Context(), rt, "/items/bad-3") })
+			synctest.Wait()
+			if r := getPath(t.Context(), rt, c.path); r.Took > 3*time.Second {
+				t.Errorf("it took %v", r.Took)
+			}
+		})
+	}
+}
+
+func TestANewPauseDoesNotTurnAwayWaitersWhoAreSparedIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, rt := adapt(limiter.AdaptiveConfig{}, waits(t, answers(200)))
+		pauseIDs(t.Context(), rt, 4)
+		getPath(t.Context(), rt, "/items/1")
+		time.Sleep(61 * time.Second)
+		results := offer(time.Microsecond, 400*time.Microsecond, func(i int) testkit.Result {
+			return getWithin(t.Context(), 30*time.Second, rt, "", fmt.Sprint([]string{"/items/bad-9", "/items/"}[min(i, 1)], i))
+		})
+		if good := results[1:]; succeeded(good) != len(good) {
+			t.Errorf("%d of %d good calls passed", succeeded(good), len(good))
+		}
+	})
+}
+
+func TestScoutsKeepToArrivalOrder(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var next atomic.Int64
+		_, rt := adapt(limiter.AdaptiveConfig{ArrivalOrder: true}, waits(t, func(req *http.Request) (*http.Response, error) {
+			if want := fmt.Sprint("/items/", next.Add(1)-1); req.URL.Path != want {
+				t.Errorf("%s went before %s", req.URL.Path, want)
+			}
+			return answers(200)(req)
+		}))
+		pauseIDs(t.Context(), rt, 4)
+		getPath(t.Context(), rt, "/items/bad-8")
+		offer(50*time.Millisecond, 500*time.Millisecond, func(i int) testkit.Result { return getPath(t.Context(), rt, fmt.Sprint("/items/", i)) })
+	})
+}
+
+func TestScoutsAreFew(t *testing.T) {
+	wholeEndpoint := func(resp *http.Response, _ func() []byte) (v steady.Verdict) {
+		if resp.StatusCode == http.StatusTooManyRequests {
+			v = steady.Verdict{Kind: steady.Throttled, Wait: time.Minute, Reach: steady.ReachEndpoint}
+		}
+		return v
+	}
+	for name, c := range map[string]struct {
+		config steady.Config
+		status int
+		most   int64
+	}{
+		"if they fail": {steady.Config{Retry: retry.Config{MaxAttempts: 1}}, 500, 10},
+		"if the user says that the wait covers it all": {steady.Config{Classify: wholeEndpoint}, 200, 0},
+	} {
+		inBubble(t, name, func(t *testing.T) {
+			var sent atomic.Int64
+			c.config.Base = waits(t, func(req *http.Request) (*http.Response, error) {
+				sent.Add(1)
+				return answers(c.status)(req)
+			})
+			rt := steady.New(c.config)
+			pauseIDs(t.Context(), rt, 4)
+			offer(100*time.Millisecond, 50*time.Second, func(i int) testkit.Result {
+				return getWithin(t.Context(), time.Second, rt, "", fmt.Sprint("/items/", i))
+			})
+			if sent.Load() > c.most {
+				t.Errorf("%d calls went during the wait, want at most %d", sent.Load(), c.most)
+			}
+		})
+	}
+}
+
+func TestAWaitFromAnEarlierPauseDoesNotMakeAScout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := &allowance{size: 100, period: time.Minute, window: true, state: stateWait}
+		rt := steady.New(steady.Config{Base: server})
+		offer(200*time.Millisecond, 10*time.Minute, func(i int) testkit.Result {
+			return getWithin(t.Context(), 5*time.Second, rt, "", fmt.Sprint("/items/", i*37%200))
+		})
+		server.expect(t, 950, 80)
+	})
+}
+
+func TestAReloadFreesARepeatThatWaitsApart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		adaptive, rt := adapt(limiter.AdaptiveConfig{}, &pausing{wait: "60", picks: func(req *http.Request) bool { return strings.Contains(req.URL.Path, "bad") }})
+		pauseIDs(t.Context(), rt, 4)
+		getPath(t.Context(), rt, "/items/1")
+		time.AfterFunc(time.Second, func() { live.Apply(adaptive, limiter.AdaptiveConfig{Disabled: true}) })
+		if r := getPath(t.Context(), rt, "/items/bad-3"); r.Took > 2*time.Second {
+			t.Errorf("it waited %v", r.Took)
+		}
 	})
 }

@@ -246,7 +246,8 @@ func (p *pacer) slowDown(now, pause seconds, chance float64) {
 
 func (p *pacer) nextCycle(pause seconds) (calls float64) {
 	calls, fewest := cycleAtOne*(1+math.Sqrt(p.estimate))/2, float64(enough/2)
-	if p.early > 1 { // one may be this client's own overshoot
+	// One early refusal may be this client's own overshoot. And a slow rate that is young may be far too low.
+	if p.early > 1 || p.last.admittedSince(p.first) < 2*enough {
 		// A fast client's is at most doubled, or stray refusals would leave it no cycle that it could end.
 		calls, fewest = min(sharedCycle*p.estimate, 2*calls), 2
 	}

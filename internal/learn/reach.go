@@ -21,7 +21,7 @@ const (
 // are spared the pause, though not the pace, until widenAt of them are refused in a row. The rest between scouts
 // doubles until one passes, so a pause that does hold them all soon sees none.
 type reach struct {
-	waits  map[repeatKey]time.Time // when each ends
+	waits  map[repeatKey]time.Time // when each ends, which is within LongestPause
 	latest []statedPause           // oldest first
 	spared []sparing               // likewise
 	// The targets of the latest calls that passed and that met a pause, and the tenants of those that passed.
@@ -72,10 +72,10 @@ func (l likeness) has(call *endpoint.Traits) bool {
 	return true
 }
 
-// forget reports whether the call repeats one of the latest that were paused, and takes that one off the list.
-func (r *reach) forget(call *endpoint.Traits) bool {
+// forget takes a call off the list of the latest, if its wait ends by a time. It reports whether it did.
+func (r *reach) forget(call *endpoint.Traits, by time.Time) bool {
 	had, key := len(r.latest), repeatKeyOf(call)
-	r.latest = slices.DeleteFunc(r.latest, func(p statedPause) bool { return repeatKeyOf(&p.call) == key })
+	r.latest = slices.DeleteFunc(r.latest, func(p statedPause) bool { return repeatKeyOf(&p.call) == key && !p.until.After(by) })
 	return len(r.latest) < had
 }
 
@@ -104,10 +104,10 @@ func (b *Blame) Pause(call *endpoint.Traits, now time.Time, wait time.Duration) 
 	if !until.After(b.PausedUntil(call)) {
 		return
 	}
-	if r.forget(call); !slices.ContainsFunc(r.latest, func(p statedPause) bool { return p.until.After(now) }) {
+	if r.forget(call, now.Add(wait)); !slices.ContainsFunc(r.latest, func(p statedPause) bool { return p.until.After(now) }) {
 		r.latest = nil // they belong to an earlier pause
 	}
-	r.latest = appendLatest(r.latest, statedPause{*call, until}, remembered)
+	r.latest = appendLatest(r.latest, statedPause{*call, now.Add(wait)}, remembered)
 	if len(r.waits) == mostWaits {
 		maps.DeleteFunc(r.waits, func(_ repeatKey, end time.Time) bool { return !end.After(now) })
 		maps.DeleteFunc(r.waits, func(repeatKey, time.Time) bool { return len(r.waits) > mostWaits-remembered })
@@ -155,7 +155,7 @@ func (b *Blame) Scout(call *endpoint.Traits, now time.Time, waiting bool) (goes 
 	r := &b.reach
 	if own := b.PausedUntil(call); own.After(now) {
 		return false, own
-	} else if !own.IsZero() && r.forget(call) {
+	} else if !own.IsZero() && r.forget(call, now) {
 		return true, now // it has waited as long as it was asked to
 	}
 	turn, like := &r.likely, b.like(call)
