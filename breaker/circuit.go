@@ -11,7 +11,7 @@ import (
 
 const (
 	// callsPerProbe ends a rest early under heavy traffic, so that a recovery loses few calls.
-	callsPerProbe = 50
+	callsPerProbe = 100
 	// slowFailure is how long a failure can take before a probe's verdict is no longer worth a long wait.
 	slowFailure = time.Second
 	// outlastFactor is how many times longer than the failures a probe must run to count as a success.
