@@ -12,7 +12,7 @@ const (
 	backTo = 0.8
 	// cycleAtOne is the calls of a cycle at one call a second, so that even then few are refused.
 	cycleAtOne = 32
-	// sharedCycle is how long a cycle lasts, at any rate, while refusals keep coming early.
+	// sharedCycle is the longest that a cycle lasts while its rate is in doubt.
 	sharedCycle seconds = 10
 	// enough is how many calls make a measurement that one more or less does not spoil.
 	enough = 10
@@ -32,8 +32,8 @@ const (
 // measured the rate grows exponentially: slow start.
 //
 // A cycle has cycleAtOne × (1 + √W) / 2 calls. But refusals that keep coming before its end are the doing of other
-// clients, and then it lasts sharedCycle. So each settles where it is refused as many times a second as the others,
-// which takes equal rates: Kelly's proportional fairness.
+// clients, and then it lasts at most sharedCycle. So a slow client puts up with as many refusals a second as a
+// faster one, and gains on it: Kelly's proportional fairness.
 type pacer struct {
 	on       bool
 	estimate float64 // W
@@ -175,7 +175,7 @@ func (p *pacer) beginRound(m mark, sent int64, now, pause seconds, chance float6
 		// Nothing has passed, which tells nothing of the rate. Back off exponentially, unless the server has said when. Some servers
 		// count refusals too, so the tries begin well under the rate.
 		const gaps = 4
-		p.backoff = backoff{rest: min(max((now-p.last.at)/2, gaps/p.rate()), longestBackoff), after: sent, tries: p.backoff.tries + 1}
+		p.backoff = backoff{rest: min(max(now-p.last.at, gaps/p.rate()), longestBackoff), after: sent, tries: p.backoff.tries + 1}
 		if p.next = now; pause == 0 {
 			p.next += p.backoff.rest
 		}
@@ -248,8 +248,7 @@ func (p *pacer) nextCycle(pause seconds) (calls float64) {
 	calls, fewest := cycleAtOne*(1+math.Sqrt(p.estimate))/2, float64(enough/2)
 	// One early refusal may be this client's own overshoot. And a slow rate that is young may be far too low.
 	if p.early > 1 || p.last.admittedSince(p.first) < 2*enough {
-		// A fast client's is at most doubled, or stray refusals would leave it no cycle that it could end.
-		calls, fewest = min(sharedCycle*p.estimate, 2*calls), 2
+		calls, fewest = min(calls, sharedCycle*p.estimate), 2
 	}
 	// A cycle outlasts a pause, to be worth one. But an estimate that rests on few calls is soon tested again.
 	const pauses, evidence = 2, 3
