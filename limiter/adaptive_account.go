@@ -74,7 +74,7 @@ func (l *lane) announce(events []transport.Event, now time.Time, view func(time.
 	l.announced, l.checked = v, now
 	return append(events, transport.Event{
 		Kind: transport.EventQuota, Layer: adaptiveLayer, Key: l.Key, Reason: v.Source,
-		Rate: v.Rate, MaxInFlight: v.Cap, Remaining: v.Remaining, Queued: l.Len(),
+		Rate: v.Rate, MaxInFlight: v.Cap, Remaining: v.Remaining, Queued: l.Waiting(),
 	})
 }
 
@@ -114,7 +114,7 @@ func (c *account) appendStates(states []transport.State, host string) []transpor
 	add := func(l *lane, v learn.View, inFlight int) {
 		states = append(states, transport.State{
 			Layer: adaptiveLayer, Key: l.Key, Host: host, Rate: v.Rate, Source: v.Source, Remaining: v.Remaining,
-			InFlight: inFlight, MaxInFlight: v.Cap, Queued: l.Len(), MaxQueue: c.layer.Capacity(), RetryAfter: l.pause.Left(now),
+			InFlight: inFlight, MaxInFlight: v.Cap, Queued: l.Waiting(), MaxQueue: c.layer.Capacity(), RetryAfter: l.pause.Left(now),
 		})
 	}
 	if c.global != nil && !c.global.idle(now) {
@@ -126,7 +126,6 @@ func (c *account) appendStates(states []transport.State, host string) []transpor
 	for _, t := range c.throttles {
 		if v := t.View(now); t.refused || v.Source != "" || !t.lane.idle(now) { // a fault alone is the breaker's to show
 			add(&t.lane, v, t.InFlight())
-			states[len(states)-1].Queued += t.paused.Len()
 		}
 	}
 	slices.SortFunc(states[first:], func(a, b transport.State) int { return strings.Compare(a.Key, b.Key) })

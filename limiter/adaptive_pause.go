@@ -22,7 +22,7 @@ type lanePause struct {
 // reconsiderAt has every waiter ask again what it needs at a time, since a queue asks only its first.
 func (t *throttleLane) reconsiderAt(at, now time.Time) {
 	const perWaiter = 100 * time.Microsecond // keeps the cost of a long queue to a small share of the time
-	wait := max(at.Sub(now), time.Duration(t.queued())*perWaiter, time.Millisecond)
+	wait := max(at.Sub(now), time.Duration(t.Waiting())*perWaiter, time.Millisecond)
 	if !t.alarmAt.IsZero() && !t.alarmAt.After(now.Add(wait)) {
 		return
 	}
@@ -38,8 +38,6 @@ func (t *throttleLane) reconsiderAt(at, now time.Time) {
 		t.paused.Reconsider()
 	})
 }
-
-func (t *throttleLane) queued() int { return t.Len() + t.paused.Len() }
 
 // pauseClaim is how the pause of a throttleLane bears on one attempt that the lane covers.
 type pauseClaim struct {
@@ -89,7 +87,7 @@ func (c *attemptClaim) mayScout(t *throttleLane) (goes bool, next time.Time) {
 	switch {
 	case c.throttle.scouts == t:
 		return true, c.asked
-	case !waiting && t.queued() > 0 && c.call.InArrivalOrder():
+	case !waiting && t.Waiting() > 0 && c.call.InArrivalOrder():
 		return false, c.asked // it takes its turn when the waiters are next asked
 	}
 	return t.blame.Scout(c.traits(), c.asked, waiting)

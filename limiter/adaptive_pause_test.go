@@ -332,3 +332,29 @@ func TestAReloadFreesARepeatThatWaitsApart(t *testing.T) {
 		}
 	})
 }
+
+func TestCallsThatWaitApartCountTowardsMaxQueue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const most = 6
+		adaptive, rt := adapt(limiter.AdaptiveConfig{MaxQueue: most}, waits(t, answers(200)))
+		pauseIDs(t.Context(), rt, 4)
+		getPath(t.Context(), rt, "/items/1")
+		var calls sync.WaitGroup
+		defer calls.Wait()
+		for range most {
+			calls.Go(func() { getPath(t.Context(), rt, "/items/bad-3") })
+		}
+		synctest.Wait()
+		for i := range most {
+			calls.Go(func() {
+				if r := getPath(limiter.WithPriority(t.Context(), 1), rt, fmt.Sprint("/items/", i)); r.Status != http.StatusOK {
+					t.Errorf("a call of a higher priority found no place: %v", r.Err)
+				}
+			})
+		}
+		synctest.Wait()
+		if s := soleState(t, adaptive); s.Queued != most {
+			t.Errorf("%d calls wait, want %d", s.Queued, most)
+		}
+	})
+}

@@ -65,7 +65,8 @@ func (c *account) openThrottle(f family, now time.Time) *throttleLane {
 		c.throttles = map[family]*throttleLane{}
 	}
 	t := &throttleLane{lane: c.newLane(""), opened: now}
-	t.paused, c.throttles[f] = admit.Queue{Layer: t.Layer, Key: t.Key}, t
+	t.paused, t.Twin = admit.Queue{Layer: t.Layer, Key: t.Key, Twin: &t.Queue}, &t.paused
+	c.throttles[f] = t
 	return t
 }
 

@@ -155,7 +155,7 @@ func (w *waiter) judgeArrival(now time.Time) {
 	switch home := w.class.home; {
 	case late != nil || remaining == 0:
 		w.expire(late, now)
-	case home.Len() > home.Layer.Capacity():
+	case home.Waiting() > home.Layer.Capacity():
 		surplus := home.surplus(w)
 		surplus.dismiss(surplus.lateAtHome(ErrQueueFull), now)
 	}

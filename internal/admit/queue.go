@@ -9,6 +9,8 @@ import (
 type Queue struct {
 	Layer *Layer
 	Key   string // as refusals and events show it
+	// Twin is another queue before the same limit, if there is one. The two share one MaxQueue.
+	Twin *Queue
 
 	waitList *waitList // nil while no waiter needs the constraint
 	watches  map[*Watch]struct{}
@@ -38,6 +40,14 @@ func (q *Queue) Len() int {
 		return 0
 	}
 	return q.waitList.length
+}
+
+// Waiting is Len, with the calls that are parked in the twin.
+func (q *Queue) Waiting() int {
+	if q.Twin == nil {
+		return q.Len()
+	}
+	return q.Len() + q.Twin.Len()
 }
 
 // InUse reports whether any waiter needs the constraint, even one that is parked elsewhere.
@@ -208,10 +218,9 @@ func (q *Queue) sleep(blocker *Need, wait, remaining time.Duration, first *waite
 // newcomer. So neither a low priority nor a noisy tenant can fill the queue against the rest.
 func (q *Queue) surplus(newcomer *waiter) *waiter {
 	const scanned = 32 // classes, from the end of the heap, where low priorities lie
-	classes := q.waitList.parked.heap
 	worst := &newcomer.entry
-	consider := func(c *class) {
-		if c == nil || c.home != q {
+	consider := func(c *class, home *Queue) {
+		if c == nil || c.home != home {
 			return
 		}
 		e := c.order.surplus()
@@ -219,10 +228,16 @@ func (q *Queue) surplus(newcomer *waiter) *waiter {
 			worst = e
 		}
 	}
-	consider(newcomer.class)
-	consider(q.waitList.longest)
-	for _, c := range classes[max(0, len(classes)-scanned):] {
-		consider(c)
+	consider(newcomer.class, q)
+	for _, full := range [...]*Queue{q, q.Twin} {
+		if full == nil || full.Len() == 0 {
+			continue
+		}
+		consider(full.waitList.longest, full)
+		classes := full.waitList.parked.heap
+		for _, c := range classes[max(0, len(classes)-scanned):] {
+			consider(c, full)
+		}
 	}
 	return worst.waiter
 }

@@ -11,5 +11,5 @@
 //
 // A [Throttle] works from refusals alone. It finds a rate (pacer.go) or a cap on calls in flight (cap.go). It
 // begins when they are dense (run.go), and allows for those that come at any rate (chance.go, trial.go).
-// [Blame] says which calls it applies to.
+// [Blame] says which calls it applies to, and tests how far a stated pause reaches (reach.go).
 package learn
