@@ -129,7 +129,7 @@ func (s *sample) add(value endpoint.Trait) (times int) {
 // Refuse records a refusal. local says that it is known to be of the call's own route.
 func (b *Blame) Refuse(call *endpoint.Traits, local bool) {
 	if b.letOut && !b.Covers(call) {
-		b.letOut, b.wait, b.waited = false, max(remembered, widenAt*b.wait), 0
+		b.letOut, b.wait, b.waited = false, widenAt*max(1, b.wait), 0
 	} else if b.passed {
 		b.waited++
 	}

@@ -223,12 +223,29 @@ func TestAnIdThatStarvesAmongManyIsLetOutButNotAgainAtOnce(t *testing.T) {
 	if rounds(remembered); b.Covers(&rare) {
 		t.Fatal("it was never let out")
 	}
-	for _, wait := range []int{remembered, widenAt * remembered} {
+	for _, wait := range []int{widenAt, widenAt * widenAt, widenAt * widenAt * widenAt} {
 		b.Refuse(&rare, false)
 		if rounds(wait); !b.Covers(&rare) {
 			t.Fatalf("it was refused, and let out again within %d rounds", wait)
 		}
-		rounds(remembered)
+		if rounds(remembered); b.Covers(&rare) {
+			t.Fatalf("it was not let out again after %d rounds", wait+remembered)
+		}
+	}
+}
+
+func TestCallsThatHangDoNotKeepATrialOpen(t *testing.T) {
+	var th Throttle
+	at := time.Now()
+	th.usedAt = th.now(at)
+	th.start(th.now(at), 1)
+	th.trial.begin(th.now(at), 0, chance{paced: 60, refused: 6}, &th.pacer)
+	for th.sent < th.trial.to {
+		th.Spend(at, true)
+	}
+	at = at.Add(duration(slowestRefusal) + time.Millisecond)
+	if th.Spend(at, true); th.trial.isOpen() || th.chance.share(th.now(at)) == 0 {
+		t.Errorf("none of its calls was refused, and yet: %+v, %+v", th.trial, th.chance)
 	}
 }
 

@@ -87,6 +87,9 @@ func (t *Throttle) Wait(at time.Time) time.Duration {
 // Spend records a call that is being sent. Its ticket must come back to Done.
 func (t *Throttle) Spend(at time.Time, queued bool) Ticket {
 	now := t.now(at)
+	if t.trial.settle(t.sent, now) {
+		t.passTrial(now, t.trial.ended)
+	}
 	paced := t.paces()
 	if paced {
 		t.pacer.spend(now, queued)
@@ -138,16 +141,21 @@ func (t *Throttle) Pass(at time.Time, k *Ticket) {
 	capped := t.cap.on
 	switch t.cap.pass(t.others(k)); {
 	case t.trial.pass(k.mark):
-		shown := t.trial.showsChance(k.at)
-		if shown {
-			t.chance.find(now, t.trial.mostByChance(t.sent))
-			t.run, t.cap = run{}, inFlightCap{}
-		}
-		t.start(now, max(p.estimate, t.trial.rate))
-		t.trial.doubted = !shown
+		t.passTrial(now, k.at)
 	case capped && !t.cap.on:
 		t.start(now, float64(t.inFlight)/max(now-k.at, jitter)) // Little's law
 	}
+}
+
+// passTrial acts on a trial that has passed with a call sent at a given moment.
+func (t *Throttle) passTrial(now, at seconds) {
+	shown := t.trial.showsChance(at)
+	if shown {
+		t.chance.find(now, t.trial.mostByChance(t.sent))
+		t.run, t.cap = run{}, inFlightCap{}
+	}
+	t.start(now, max(t.pacer.estimate, t.trial.rate))
+	t.trial.doubted = !shown
 }
 
 // start begins slow start. No trial has yet borne the limit out, so the first refusal brings one.

@@ -15,7 +15,7 @@ const (
 // A spent allowance refuses all but those that it has regained, and chance refuses no more of them than of paced calls.
 type trial struct {
 	from, to                int64
-	at, began               seconds // when the refused call was sent, and the first of the trial
+	at, began, ended        seconds // when the refused call was sent, and the first and the last of the trial
 	rate                    float64 // at which calls would pass if they kept to the pace
 	paced                   chance  // as it was before the trial
 	passed, refused, failed int64
@@ -63,6 +63,9 @@ func (t *trial) send(call int64, now seconds, p *pacer) {
 	if call == t.from+1 {
 		t.began = now
 	}
+	if t.has(call) {
+		t.ended = now
+	}
 	if call != t.to || p.backsOff() || float64(t.to-t.from) < 2*p.estimate*(now-t.at-p.rtt) {
 		return
 	}
@@ -89,11 +92,21 @@ func (t *trial) refuse(sent int64, rate float64) bool {
 
 // pass reports whether more of the trial has passed than an allowance could have regained at its rate.
 func (t *trial) pass(m mark) bool {
-	if !t.has(m.sent) {
+	if !t.has(m.sent) || !t.isOpen() {
 		return false
 	}
 	t.passed++
 	return !t.refuted && t.excess(m.at) > 0
+}
+
+// settle takes the calls that are too late for a refusal to have passed, or one that hangs would keep the trial open.
+// It reports what pass does.
+func (t *trial) settle(sent int64, now seconds) bool {
+	if !t.isOpen() || sent < t.to || now < t.ended+slowestRefusal {
+		return false
+	}
+	t.passed = t.to - t.from - t.refused - t.failed
+	return !t.refuted && t.excess(t.ended) > 0
 }
 
 func (t *trial) excess(at seconds) float64 {
