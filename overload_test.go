@@ -216,6 +216,45 @@ func TestCallsOfUnknownLengthDoNotSpendTheirTimeWaiting(t *testing.T) {
 	})
 }
 
+// Neither the quick calls, nor a stream that times out for having waited, show how long a stream takes.
+func TestOnlyALikeCallThatFinishesShowsHowLongOneTakes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		streams, quick := (&loadsim.Server{Work: 10 * ms, Stream: 9 * sec}).Start(), (&loadsim.Server{Work: 10 * ms}).Start()
+		stack := steady.New(steady.Config{Limiter: &limiter.Config{Rate: 10, Burst: 1}, Base: transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
+			if req.URL.Path == "/items/quick" {
+				return quick.RoundTrip(req)
+			}
+			return streams.RoundTrip(req)
+		})})
+		loadsim.Offer(stack, loadsim.Load{Rate: 5, Length: 2 * sec, Deadline: 2 * sec, Path: "/items/quick"})
+		if got := loadsim.Offer(stack, loadsim.Load{Rate: 30, Length: 9 * sec, Deadline: 10 * sec})[0]; got.Good < 85 {
+			t.Errorf("%d of a possible 100 calls finished", got.Good)
+		}
+	})
+}
+
+func TestARetryThatCouldNotFinishSpendsNoQuota(t *testing.T) {
+	for wait, want := range map[string]int{"1": http.StatusOK, "5": http.StatusTooManyRequests} {
+		synctest.Test(t, func(t *testing.T) {
+			server := (&loadsim.Server{Work: 10 * ms, Stream: 7 * sec}).Start()
+			var refusesNext atomic.Bool
+			stack := steady.New(steady.Config{Limiter: &limiter.Config{Rate: 10}, Base: transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
+				if refusesNext.Swap(false) {
+					return kit.Answer(429, "", "Retry-After", wait)(req)
+				}
+				return server.RoundTrip(req)
+			})})
+			loadsim.Offer(stack, loadsim.Load{Rate: 5, Length: 2 * sec, Deadline: 10 * sec})
+			refusesNext.Store(true)
+			ctx, cancel := context.WithTimeout(t.Context(), 10*sec)
+			defer cancel()
+			if r := kit.Get(ctx, stack, "http://api.test/items"); r.Err != nil || r.Status != want || want != http.StatusOK && r.Took > 0 {
+				t.Errorf("told to wait %s s: got %d and %v after %v, want %d", wait, r.Status, r.Err, r.Took, want)
+			}
+		})
+	}
+}
+
 func TestCallsThatHungDoNotEraseHowLongAnAnswerTakes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		server := (&loadsim.Server{Work: 10 * ms, Stream: 8 * sec, Slowdown: during(1.0, 1e4, 10*sec, 20*sec)}).Start()

@@ -13,7 +13,7 @@ import (
 func TestThe503sBeforeALimitIsKnownDoNotCountAsAttempts(t *testing.T) {
 	paced := func(req *http.Request) (*http.Response, error) {
 		resp, err := kit.Answer(503, "")(req)
-		layer.MarkPaced(req, resp)
+		layer.MarkPaced(req, resp, 0)
 		return resp, err
 	}
 	for earlier, want := range map[int]int{503: 200, 500: 503} {

@@ -172,6 +172,7 @@ type call struct {
 	unset       unset
 	firstFailed time.Time
 	quotaWait   quotaWait
+	reserve     time.Duration // that a quota's refusal has said to leave for the answer
 	// withdrew is set if the latest retry was paid for from the budget.
 	withdrew bool
 }
@@ -215,7 +216,8 @@ func (c *call) plan(failed result, asleep int64) (wait time.Duration, objection 
 	}
 	room := layer.MayWait(ctx, c.MaxWait)
 	if deadline, ok := ctx.Deadline(); ok {
-		room = min(room, time.Until(deadline)-time.Millisecond)
+		c.reserve = max(c.reserve, layer.ReserveOf(failed.resp))
+		room = min(room, time.Until(deadline)-max(c.reserve, time.Millisecond))
 	}
 	switch wait, fits := c.wait(c.retries-max(0, c.quotaWait.uncounted-uncountedBackoffs), failed.resp, room); {
 	case !fits:

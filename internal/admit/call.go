@@ -206,6 +206,17 @@ func (c *Call) reserve(budget time.Duration) time.Duration {
 	return c.point.durations.reserve(c.durationKey(), budget)
 }
 
+// reserveAt is reserve for an attempt that has just been sent, or refused by the server. It takes the lock.
+func (c *Call) reserveAt(now time.Time) time.Duration {
+	deadline, ok := c.Req.Context().Deadline()
+	if !ok {
+		return 0
+	}
+	c.point.layers[0].Lock()
+	defer c.point.layers[0].Unlock()
+	return c.reserve(deadline.Sub(now) + c.Waited)
+}
+
 func (c *Call) durationKey() durationKey {
 	if c.key == (durationKey{}) {
 		c.key = durationKeyOf(c.Req)

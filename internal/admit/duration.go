@@ -32,19 +32,21 @@ func durationKeyOf(req *http.Request) durationKey {
 	return durationKey{host*31 + id.Route, (host*31+id.Family)*31 + maphash.String(seed, req.Method), host}
 }
 
-// within names the endpoint's calls that have about the same budget, to an eighth of an octave. A program gives its
+// within names the calls of an endpoint or a family that have about the same budget, to an eighth of an octave. A program gives its
 // streams and its quick calls different timeouts, even where they share a path.
-func (k durationKey) within(budget time.Duration) uint64 {
-	return k.endpoint*31 + uint64(int64(math.Round(8*math.Log2(max(budget, time.Millisecond).Seconds()))))
+func within(group uint64, budget time.Duration) uint64 {
+	return group*31 + uint64(int64(math.Round(8*math.Log2(max(budget, time.Millisecond).Seconds()))))
 }
 
-func (k durationKey) all(budget time.Duration) [4]uint64 {
-	return [...]uint64{k.within(budget), k.endpoint, k.family, k.host}
+func (k durationKey) all(budget time.Duration) [5]uint64 {
+	return [...]uint64{within(k.endpoint, budget), k.endpoint, within(k.family, budget), k.family, k.host}
 }
 
 func (d durations) add(key durationKey, took, budget time.Duration) {
 	for _, k := range key.all(budget) {
-		d.samplesOf(k).add(took)
+		s := d.samplesOf(k)
+		s.add(took)
+		s.finished = true
 	}
 }
 
@@ -77,32 +79,39 @@ func (d durations) samplesOf(k uint64) *samples {
 
 // reserve is the time to leave for a call that has budget in all, or zero if nothing is known.
 func (d durations) reserve(key durationKey, budget time.Duration) time.Duration {
-	own := d[key.within(budget)]
-	if own == nil || own.added < enoughSamples {
-		own = d[key.endpoint]
-	}
+	own := d.firstWithEnough(within(key.endpoint, budget), key.endpoint)
 	switch reserve, fits := own.reserve(budget); {
 	case own != nil && !fits:
 		return budget / 2 // none has been quick enough even when sent at once, so it has little to gain by waiting
 	case own != nil && own.added >= enoughSamples:
 		return reserve
 	}
-	like := d[key.family]
-	if like == nil || like.added < enoughSamples {
-		like = d[key.host]
-	}
-	reserve, _ := like.reserve(budget)
+	reserve, _ := d.firstWithEnough(within(key.family, budget), key.family, key.host).reserve(budget)
 	return reserve
 }
 
-// knows reports whether a call of the key's family has been timed to its end.
-func (d durations) knows(key durationKey) bool { return d[key.family] != nil }
+// firstWithEnough returns the samples of the first key that has enough, or else of the last.
+func (d durations) firstWithEnough(keys ...uint64) (s *samples) {
+	for _, k := range keys {
+		if s = d[k]; s != nil && s.added >= enoughSamples {
+			break
+		}
+	}
+	return s
+}
+
+// knows reports whether a call of the key's family, with about that budget, has been timed to its end.
+func (d durations) knows(key durationKey, budget time.Duration) bool {
+	s := d[within(key.family, budget)]
+	return s != nil && s.finished
+}
 
 // samples are the latest durations of one endpoint.
 type samples struct {
-	ring   [keptSamples]time.Duration
-	added  uint64
-	sorted []time.Duration // empty if it is out of date
+	ring     [keptSamples]time.Duration
+	added    uint64
+	finished bool            // some call has, so that they are not all stand-ins for timeouts
+	sorted   []time.Duration // empty if it is out of date
 }
 
 func (s *samples) add(took time.Duration) {

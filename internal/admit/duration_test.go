@@ -77,6 +77,31 @@ func TestATimeoutOnlyRaisesTheReserve(t *testing.T) {
 	}
 }
 
+func TestATimeoutLeavesTheLengthOfCallsUnknown(t *testing.T) {
+	d, key := durations{}, durationKey{endpoint: 1, family: 2, host: 3}
+	if d.addTimeout(key, time.Second, time.Minute); d.knows(key, time.Minute) {
+		t.Error("it is known after a timeout")
+	}
+	if d.add(key, time.Second, time.Minute); !d.knows(key, time.Minute) {
+		t.Error("it is not known after a call has finished")
+	}
+}
+
+func TestANewEndpointGoesByItsFamilysCallsWithTheSameTimeout(t *testing.T) {
+	const stream, long, short = 18 * time.Second, 20 * time.Second, 5 * time.Second
+	d := durations{}
+	for i := range uint64(enoughSamples + keptSamples) {
+		if key := (durationKey{endpoint: 10 + i, family: 2, host: 3}); i < enoughSamples {
+			d.add(key, stream, long)
+		} else {
+			d.add(key, time.Second, short)
+		}
+	}
+	if got := d.reserve(durationKey{endpoint: 1, family: 2, host: 3}, long); got != stream {
+		t.Errorf("%v is left for a stream of %v", got, stream)
+	}
+}
+
 func TestStreamsAreTimedApartFromQuickCallsWithAnotherTimeout(t *testing.T) {
 	const stream, long, short = 18 * time.Second, 20 * time.Second, 5 * time.Second
 	d, key := durations{}, durationKey{endpoint: 1, family: 2, host: 3}

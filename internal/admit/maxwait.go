@@ -59,7 +59,8 @@ func (w *waiter) untilTooLate(now time.Time) time.Duration {
 
 // mayBeTooLate reports whether the attempt has used much of its time, and nothing says how much it needs.
 func (w *waiter) mayBeTooLate(now time.Time) bool {
-	return !w.deadline.IsZero() && now.Sub(w.arrived) > w.deadline.Sub(w.arrived)/10 && !w.call.point.durations.knows(w.call.durationKey())
+	budget := w.deadline.Sub(w.arrived)
+	return !w.deadline.IsZero() && now.Sub(w.arrived) > budget/10 && !w.call.point.durations.knows(w.call.durationKey(), budget)
 }
 
 func (w *waiter) maxWaitOf(l *Layer) time.Duration {

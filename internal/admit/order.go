@@ -115,8 +115,8 @@ func (o *order) remove(e *entry, why exit, now time.Time) {
 // calls would take every unit that a large one was waiting for.
 func (l *level) choose(f *flow, now time.Time) {
 	f.head = f.pick(now)
-	// Until a like call has ended, only a fresh one is known to have lost nothing by its wait.
-	if w := f.head.waiter; w != nil && !l.byArrival && !w.retry && w.mayBeTooLate(now) && f.firsts.newest.isFresh(now) {
+	// Until a like call has ended, the one that has waited least is the likeliest to finish.
+	if w := f.head.waiter; w != nil && !l.byArrival && !w.retry && w.mayBeTooLate(now) {
 		f.head = f.firsts.newest
 	}
 	l.fair.update(f, 0, f.head.work/f.weight, f.head.arrival)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/steady/steady/internal/layer"
 	"github.com/steady/steady/internal/respbody"
@@ -67,7 +68,7 @@ func (c *Call) proceed(err error) (*http.Response, error) {
 		}
 	}
 	if c.Paced && c.Resp != nil && !layer.IsPaced(c.Resp) {
-		layer.MarkPaced(c.Req, c.Resp)
+		layer.MarkPaced(c.Req, c.Resp, c.reserveAt(time.Now()))
 	}
 	c.answered = true
 	return guard.Pass(c.Resp, c.Err)
