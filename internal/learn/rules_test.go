@@ -249,6 +249,21 @@ func TestCallsThatHangDoNotKeepATrialOpen(t *testing.T) {
 	}
 }
 
+func TestAPaceThatLosesMostCallsIsTestedEverLessOften(t *testing.T) {
+	for lostForEachSent, want := range map[int64]int{2: 0, 50: 7} {
+		tr, p, trials := trial{stood: 5}, pacer{sure: 1}, 0
+		for ; p.last.sent < 4000; p.last.sent += 10 {
+			if tr.lost += 10 * lostForEachSent; tr.isDue(&p, false) {
+				tr.begin(0, p.last.sent, chance{}, &p)
+				trials++
+			}
+		}
+		if trials != want {
+			t.Errorf("%d lost for each that is sent: %d trials, want %d", lostForEachSent, trials, want)
+		}
+	}
+}
+
 func TestARateThatIsMeasuredAcrossAnOutageIsTested(t *testing.T) {
 	during := trial{to: 1}
 	during.refuse(1, 30)

@@ -107,7 +107,10 @@ func (t *Throttle) Spend(at time.Time, queued bool) Ticket {
 }
 
 // Shed records a call that was held back, and gave up. It reports whether that has shortened the wait.
-func (t *Throttle) Shed(at time.Time) bool { return t.pacer.shed(t.now(at)) }
+func (t *Throttle) Shed(at time.Time) bool {
+	t.trial.lost++
+	return t.pacer.shed(t.now(at))
+}
 
 // Done ends a call, with its body. It does nothing the second time.
 func (t *Throttle) Done(k *Ticket) {
@@ -162,7 +165,7 @@ func (t *Throttle) passTrial(now, at seconds) {
 func (t *Throttle) start(now seconds, rate float64) {
 	m := mark{sent: t.sent, refused: t.refused, failed: t.failed, at: now}
 	t.pacer.start(m, rate)
-	t.roundEnd, t.trial = t.sent, trial{peak: never}
+	t.roundEnd, t.trial = t.sent, trial{from: t.sent, to: t.sent, peak: never}
 }
 
 // Widen records that calls which were not paced now will be. The rate was measured without them, so slow start

@@ -9,6 +9,8 @@ const (
 	passesOfTrial, mostOfTrial = 4.5, 32
 	// rivals is how many other clients a trial allows for, whose shares of an allowance it may have taken.
 	rivals = 8
+	// dearth is how many calls may be lost for each that is sent, before that alone is worth a trial.
+	dearth = 4
 )
 
 // trial tests whether refusals are chance. The calls after from, up to and with to, go unpaced behind a refused one.
@@ -25,6 +27,8 @@ type trial struct {
 	doubted bool    // an earlier trial passed without showing chance, and none has been refuted since
 	peak    float64 // the highest estimate since a trial was last faster than the pace
 	stood   float64 // such trials. Two whole cycles undo one
+	lost    int64   // calls that have given up since
+	dear    int64   // how many had when that last brought a trial
 }
 
 func (t *trial) has(call int64) bool { return t.from < call && call <= t.to }
@@ -32,13 +36,16 @@ func (t *trial) has(call int64) bool { return t.from < call && call <= t.to }
 // isOpen reports whether answers are still to come. Refusals are quick, so those that are slow are likely to be passes.
 func (t *trial) isOpen() bool { return t.passed+t.refused+t.failed < t.to-t.from }
 
-// isDue hears of each round of refusals. It reports whether the estimate has sunk, or pacing seems futile. Trials
-// that bear the limit out make both tests exponentially harder to meet.
+// isDue hears of each round of refusals. It reports whether pacing seems futile, most calls are being lost, or the
+// estimate has sunk. Trials that bear the limit out make each test exponentially harder to meet.
 func (t *trial) isDue(p *pacer, futile bool) bool {
 	if t.rounds++; futile && float64(t.rounds) >= min(math.Exp2(t.stood), mostOfTrial) {
 		return true
 	} else if p.backsOff() {
 		return false
+	} else if t.lost > max(dearth*max(p.last.sent-t.to, mostOfTrial), 2*t.dear) {
+		t.dear = t.lost
+		return true
 	}
 	if t.peak = max(t.peak, p.sure); p.round.progress == 1 && p.cycle >= enough {
 		t.stood = max(0, t.stood-0.5)
@@ -48,7 +55,7 @@ func (t *trial) isDue(p *pacer, futile bool) bool {
 
 // begin follows a refusal with enough calls for chance to pass a few more than an allowance has regained meanwhile.
 func (t *trial) begin(refusedAt seconds, sent int64, c chance, p *pacer) {
-	*t = trial{from: sent, at: refusedAt, rate: p.round.rate * c.passing(), paced: c, doubted: t.doubted, peak: t.peak, stood: t.stood}
+	*t = trial{from: sent, at: refusedAt, rate: p.round.rate * c.passing(), paced: c, doubted: t.doubted, peak: t.peak, stood: t.stood, dear: t.dear}
 	if t.rate == 0 && p.backsOff() {
 		t.rate = 1 / p.backoff.rest // no rate has been measured, but a faster allowance would have passed a call by now
 	}
