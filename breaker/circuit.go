@@ -60,9 +60,11 @@ func (c *circuit) rest(now time.Time) {
 	c.Wake()
 }
 
-// stop counts a call that has met the circuit.
+// stop counts a call that has met the circuit. Where most calls fail even in good times, so do most probes, and it
+// takes that many more of them to find a recovery.
 func (c *circuit) stop(now time.Time) {
-	if c.stopped++; c.eager && c.stopped >= callsPerProbe && c.probeAt.After(now) && now.Sub(c.restBegan) >= firstRest {
+	c.stopped++
+	if due := callsPerProbe / (1 + c.group.usual); c.eager && float64(c.stopped) >= max(due, leastCalls) && c.probeAt.After(now) && now.Sub(c.restBegan) >= firstRest {
 		c.probeAt = now
 		c.Wake()
 	}

@@ -91,6 +91,9 @@ func (t *retryTransport) run(req *http.Request, cut *interruption) (*http.Respon
 		return best.deliver()
 	}
 	c.host.deposit(&c.Budget)
+	if _, ok := req.Context().Deadline(); ok {
+		c.began = time.Now()
+	}
 	resp, err := attempt.Send(t.Next, req)
 	if err == nil && c.CheckRetry == nil && signal.IsPlainSuccess(resp) && !layer.FollowsWrite(req) && !layer.FollowsWrite(resp.Request) {
 		c.host.note(c.req, false)
@@ -129,7 +132,8 @@ func (c *call) retry(next http.RoundTripper, latest result) result {
 		if !previous.MayHaveRun {
 			previous = latest
 		}
-		req, err := c.replay.Next(layer.WithPrevious(layer.WithKind(c.req.Context(), transport.AttemptRetry), previous.resp, previous.err))
+		ctx := layer.WithKind(c.req.Context(), transport.AttemptRetry)
+		req, err := c.replay.Next(layer.WithPrevious(ctx, layer.Previous{Resp: previous.resp, Err: previous.err, Began: c.began}))
 		if err != nil {
 			c.refund()
 			c.emit(transport.Event{Kind: transport.EventGiveUp, Reason: reasonBody}, latest)
@@ -172,7 +176,7 @@ type call struct {
 	unset       unset
 	firstFailed time.Time
 	quotaWait   quotaWait
-	reserve     time.Duration // that a quota's refusal has said to leave for the answer
+	began       time.Time // zero if it has no deadline
 	// withdrew is set if the latest retry was paid for from the budget.
 	withdrew bool
 }
@@ -216,8 +220,7 @@ func (c *call) plan(failed result, asleep int64) (wait time.Duration, objection 
 	}
 	room := layer.MayWait(ctx, c.MaxWait)
 	if deadline, ok := ctx.Deadline(); ok {
-		c.reserve = max(c.reserve, layer.ReserveOf(failed.resp))
-		room = min(room, time.Until(deadline)-max(c.reserve, time.Millisecond))
+		room = min(room, time.Until(deadline)-max(layer.ReserveOf(failed.resp), time.Millisecond))
 	}
 	switch wait, fits := c.wait(c.retries-max(0, c.quotaWait.uncounted-uncountedBackoffs), failed.resp, room); {
 	case !fits:

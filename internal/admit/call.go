@@ -1,6 +1,7 @@
 package admit
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 	"time"
@@ -38,6 +39,7 @@ type attempt struct {
 	outer   *relay // of the nearest point further out, or nil
 	charged bool
 	key     durationKey
+	sampled time.Time // when it left, if it needed no constraint and is timed even so
 
 	takenOver []*relay // the outer points whose claims this attempt is also waiting for
 
@@ -100,6 +102,7 @@ func (c *Call) await() (err error) {
 	}
 	s := lock.own.lock()
 	if c.needs, err = c.collect(c.needs); err != nil || len(c.needs) == 0 {
+		c.sample()
 		s.unlock()
 		return err
 	}
@@ -214,7 +217,16 @@ func (c *Call) reserveAt(now time.Time) time.Duration {
 	}
 	c.point.layers[0].Lock()
 	defer c.point.layers[0].Unlock()
-	return c.reserve(deadline.Sub(now) + c.Waited)
+	return c.reserve(deadline.Sub(c.began(now.Add(-c.Waited))))
+}
+
+// began is when the call began, given when this attempt arrived. A retry has less time left than a first attempt,
+// but needs as much.
+func (c *Call) began(arrived time.Time) time.Time {
+	if p := layer.PreviousOf(c.Req.Context()); p != nil && !p.Began.IsZero() {
+		return p.Began
+	}
+	return arrived
 }
 
 func (c *Call) durationKey() durationKey {
@@ -249,8 +261,8 @@ func (c *Call) finish() {
 		c.claims = append(c.claims, c.holding...)
 	}
 	endClaims(lock, c.claims)
-	if c.answered && !c.Sent.IsZero() {
-		c.timeToEnd()
+	if sent := cmp.Or(c.Sent, c.sampled); c.answered && !sent.IsZero() {
+		c.timeToEnd(sent)
 	}
 	c.recycle()
 }

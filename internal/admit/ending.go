@@ -23,16 +23,27 @@ func endClaims(lock *Layer, claims []Claim) {
 	s.unlock()
 }
 
+// sample chooses a few of the calls that no limit applies to for timing, so that their length is known when one does.
+// It needs the lock.
+func (c *Call) sample() {
+	const gap = 100 * time.Millisecond
+	if _, ok := c.Req.Context().Deadline(); ok {
+		if now := time.Now(); now.Sub(c.point.sampledAt) >= gap {
+			c.sampled, c.point.sampledAt = now, now
+		}
+	}
+}
+
 // timeToEnd adds the attempt to the estimate of how long calls take, once its body has ended. Only calls with
 // a deadline use the estimate, so only they are timed. Failures are left out, since they often come quickly.
-func (c *Call) timeToEnd() {
+func (c *Call) timeToEnd(sent time.Time) {
 	ctx := c.Req.Context()
 	deadline, ok := ctx.Deadline()
 	if !ok || c.neverLeft || c.Resp != nil && c.Resp.StatusCode >= http.StatusBadRequest {
 		return
 	}
-	p, key, sent, toHeaders := c.point, durationKeyOf(c.Req), c.Sent, time.Since(c.Sent)
-	budget := deadline.Sub(sent) + c.Waited
+	p, key, toHeaders := c.point, durationKeyOf(c.Req), time.Since(sent)
+	budget := deadline.Sub(c.began(sent.Add(-c.Waited)))
 	ended := func(err error) {
 		took, timedOut := time.Since(sent), false
 		switch current, _ := ctx.Deadline(); {

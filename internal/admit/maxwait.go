@@ -20,15 +20,17 @@ const (
 
 // bounds are what limits an attempt's wait, apart from each layer's MaxWait.
 type bounds struct {
-	deadline time.Time // zero if there is none
+	deadline time.Time     // zero if there is none
+	budget   time.Duration // from the call's beginning to then
 	// allowance replaces the layers' MaxWait, if hasAllowance.
 	allowance    time.Duration
 	hasAllowance bool
 }
 
-func boundsOf(c *Call) (b bounds) {
+func boundsOf(c *Call, now time.Time) (b bounds) {
 	ctx := c.Req.Context()
 	b.deadline, _ = ctx.Deadline()
+	b.budget = b.deadline.Sub(c.began(now))
 	if layer.KindOf(ctx) == transport.AttemptHedge {
 		b.hasAllowance = true
 	} else if _, b.hasAllowance = transport.MaxWait(ctx); b.hasAllowance {
@@ -54,13 +56,12 @@ func (w *waiter) untilTooLate(now time.Time) time.Duration {
 	if w.deadline.IsZero() {
 		return transport.Forever
 	}
-	return w.deadline.Sub(now) - max(w.call.reserve(w.deadline.Sub(w.arrived)), minReserve)
+	return w.deadline.Sub(now) - max(w.call.reserve(w.budget), minReserve)
 }
 
 // mayBeTooLate reports whether the attempt has used much of its time, and nothing says how much it needs.
 func (w *waiter) mayBeTooLate(now time.Time) bool {
-	budget := w.deadline.Sub(w.arrived)
-	return !w.deadline.IsZero() && now.Sub(w.arrived) > budget/10 && !w.call.point.durations.knows(w.call.durationKey(), budget)
+	return !w.deadline.IsZero() && w.budget-w.deadline.Sub(now) > w.budget/10 && !w.call.point.durations.knows(w.call.durationKey(), w.budget)
 }
 
 func (w *waiter) maxWaitOf(l *Layer) time.Duration {

@@ -116,7 +116,7 @@ func (o *order) remove(e *entry, why exit, now time.Time) {
 func (l *level) choose(f *flow, now time.Time) {
 	f.head = f.pick(now)
 	// Until a like call has ended, the one that has waited least is the likeliest to finish.
-	if w := f.head.waiter; w != nil && !l.byArrival && !w.retry && w.mayBeTooLate(now) {
+	if w := f.head.waiter; w != nil && !l.byArrival && f.firsts.newest != nil && w.mayBeTooLate(now) {
 		f.head = f.firsts.newest
 	}
 	l.fair.update(f, 0, f.head.work/f.weight, f.head.arrival)

@@ -18,6 +18,7 @@ type point struct {
 	layers       []*Layer // outermost first
 	arrivalOrder bool
 	durations    durations
+	sampledAt    time.Time
 
 	// relays says that something beneath may make an attempt wait again. reportsSends says that the base
 	// tells when an attempt reaches it.

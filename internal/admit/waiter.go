@@ -45,7 +45,7 @@ type waiter struct {
 
 func newWaiter(c *Call) *waiter {
 	ctx := c.Req.Context()
-	w := &waiter{call: c, ctx: ctx, isNew: true, bounds: boundsOf(c), wake: make(chan struct{}, 1), breakdown: newWaitBreakdown(c)}
+	w := &waiter{call: c, ctx: ctx, isNew: true, bounds: boundsOf(c, time.Now()), wake: make(chan struct{}, 1), breakdown: newWaitBreakdown(c)}
 	w.entry = entry{
 		waiter: w, arrival: arrivals.Add(1), tenant: transport.Tenant(ctx), weight: 1,
 		retry: layer.KindOf(ctx) == transport.AttemptRetry,

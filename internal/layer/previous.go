@@ -3,6 +3,7 @@ package layer
 import (
 	"context"
 	"net/http"
+	"time"
 )
 
 // Previous is the result of a call's first attempt that may have run, or else of its latest. A pool finds in it
@@ -10,13 +11,15 @@ import (
 type Previous struct {
 	Resp *http.Response
 	Err  error
+	// Began is when the call did, if it has a deadline.
+	Began time.Time
 }
 
 type previousKey struct{}
 
 // WithPrevious gives a retry the result of an earlier attempt.
-func WithPrevious(ctx context.Context, resp *http.Response, err error) context.Context {
-	return context.WithValue(ctx, previousKey{}, &Previous{resp, err})
+func WithPrevious(ctx context.Context, previous Previous) context.Context {
+	return context.WithValue(ctx, previousKey{}, &previous)
 }
 
 // PreviousOf returns the result given to WithPrevious, or nil.
