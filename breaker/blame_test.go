@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -164,6 +165,36 @@ func TestABrownOutLosesNoMoreThanItsShare(t *testing.T) {
 				})
 			})
 		}
+	}
+}
+
+// Successes overtake the calls that hang, so no failure ever seems to follow another.
+func TestABrownOutOfHangsStopsNoCall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSite(byChance(0.9, hang, ok))
+		l := offer(t, s, 50, 2*time.Minute, func(ctx context.Context, n int) *http.Request { return get("items/" + word(n))(ctx, n) })
+		l.failed()
+		if stopped := slices.DeleteFunc(l.results[30*50:], func(r kit.Result) bool { return !errors.Is(r.Err, breaker.ErrOpen) }); len(stopped) > 0 {
+			t.Errorf("%d calls were stopped", len(stopped))
+		}
+	})
+}
+
+func TestWhereMostCallsUsuallyFailProbesComeMoreOften(t *testing.T) {
+	for share, want := range map[float64][2]int{0: {10, 20}, 0.9: {60, 120}} {
+		synctest.Test(t, func(t *testing.T) {
+			usually := byChance(share, down, ok)
+			s := newSite(func(req *http.Request, now time.Duration) kit.Step {
+				if now < 20*time.Second {
+					return usually(req, now)
+				}
+				return down
+			})
+			offer(t, s, 50, time.Minute, get("items")).failed()
+			if n := s.sentBetween(40*time.Second, time.Minute); n < want[0] || n > want[1] {
+				t.Errorf("after failures of %g: %d of 1,000 calls were probes, want %v", share, n, want)
+			}
+		})
 	}
 }
 

@@ -36,6 +36,7 @@ type streak struct {
 	succeeded int64   // the highest number of a success
 	unseen    int64   // the highest number of a success from before the group was counted, which may have been its own
 	usual     float64 // the moving average of the failures between one success and the next
+	overtaken int     // failures since the last success that were sent before it, as those that hang usually are
 
 	// The sample is the first attempts that were sent after the streak began.
 	sampleFrom, sampleTo int64
@@ -72,7 +73,7 @@ func (s *streak) succeed(number int64) bool {
 	if s.attempts > 0 && number < s.first {
 		return false
 	}
-	length := float64(min(s.attempts, s.enough()))
+	length := float64(min(s.attempts+s.overtaken, s.enough()))
 	*s = streak{succeeded: s.succeeded, unseen: s.unseen, latest: s.latest, usual: s.usual + (length-s.usual)/usualOver}
 	return true
 }
@@ -80,6 +81,7 @@ func (s *streak) succeed(number int64) bool {
 // fail reports whether the failure adds to the streak. One that was sent before a success does not.
 func (s *streak) fail(now time.Time, o *observation) bool {
 	if o.number < s.succeeded {
+		s.overtaken++
 		return false
 	}
 	if s.attempts == 0 {
