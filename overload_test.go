@@ -233,12 +233,13 @@ func TestOnlyALikeCallThatFinishesShowsHowLongOneTakes(t *testing.T) {
 	})
 }
 
+// No limit applies until the refusal, so the calls before it must have been timed even so.
 func TestARetryThatCouldNotFinishSpendsNoQuota(t *testing.T) {
 	for wait, want := range map[string]int{"1": http.StatusOK, "5": http.StatusTooManyRequests} {
 		synctest.Test(t, func(t *testing.T) {
 			server := (&loadsim.Server{Work: 10 * ms, Stream: 7 * sec}).Start()
 			var refusesNext atomic.Bool
-			stack := steady.New(steady.Config{Limiter: &limiter.Config{Rate: 10}, Base: transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
+			stack := steady.New(steady.Config{Base: transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
 				if refusesNext.Swap(false) {
 					return kit.Answer(429, "", "Retry-After", wait)(req)
 				}
@@ -253,6 +254,26 @@ func TestARetryThatCouldNotFinishSpendsNoQuota(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestARetryNeedsAsMuchTimeAsAFirstAttempt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := (&loadsim.Server{Work: 10 * ms, Stream: 7 * sec}).Start()
+		var failsNext atomic.Bool
+		stack := steady.New(steady.Config{Limiter: &limiter.Config{Rate: 0.2, Burst: 1}, Base: transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
+			if failsNext.Swap(false) {
+				return kit.After(4*sec, kit.Answer(500, ""))(req)
+			}
+			return server.RoundTrip(req)
+		})})
+		loadsim.Offer(stack, loadsim.Load{Workers: 1, Length: time.Minute, Deadline: 10 * sec})
+		failsNext.Store(true)
+		ctx, cancel := context.WithTimeout(t.Context(), 10*sec)
+		defer cancel()
+		if r := kit.Get(ctx, stack, "http://api.test/items"); r.Err != nil || r.Status != http.StatusInternalServerError {
+			t.Errorf("got %d and %v, want the 500, since no retry could finish", r.Status, r.Err)
+		}
+	})
 }
 
 func TestCallsThatHungDoNotEraseHowLongAnAnswerTakes(t *testing.T) {

@@ -128,13 +128,7 @@ func TestALimitThatOnlyRefusalsStateDoesNotReplaceTheOther(t *testing.T) {
 }
 
 func TestALostProbeDoesNotStallAQuota(t *testing.T) {
-	for name, c := range map[string]struct {
-		patience time.Duration // of the probe's caller
-		passed   int
-	}{
-		"its caller leaves": {time.Second, 300},
-		"it hangs":          {time.Hour, 200},
-	} {
+	for name, patience := range map[string]time.Duration{"its caller leaves": time.Second, "it hangs": time.Hour} {
 		inBubble(t, name, func(t *testing.T) {
 			server := &allowance{size: 100, period: 30 * time.Second, window: true, state: asPlain}
 			began := time.Now()
@@ -143,7 +137,7 @@ func TestALostProbeDoesNotStallAQuota(t *testing.T) {
 				if time.Since(began) < server.period || lost.Swap(true) {
 					return server.RoundTrip(req)
 				}
-				defer time.AfterFunc(c.patience, req.Context().Value(cancelKey{}).(context.CancelFunc)).Stop()
+				defer time.AfterFunc(patience, req.Context().Value(cancelKey{}).(context.CancelFunc)).Stop()
 				<-req.Context().Done()
 				return nil, req.Context().Err()
 			}))
@@ -152,7 +146,7 @@ func TestALostProbeDoesNotStallAQuota(t *testing.T) {
 				defer cancel()
 				return rt.RoundTrip(req.WithContext(context.WithValue(ctx, cancelKey{}, cancel)))
 			}), "/items", 85*time.Second)
-			server.expect(t, c.passed, 8) // the first calls of the workers are not paced
+			server.expect(t, 300, 8) // the first calls of the workers are not paced
 		})
 	}
 }

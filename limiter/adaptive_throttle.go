@@ -117,7 +117,7 @@ func (c *throttleClaim) end() {
 // noteShed tells the lane if the call gave up without being sent.
 func (c *attemptClaim) noteShed() {
 	t := c.throttle.needed
-	if t == nil || c.throttle.charged != nil || c.call.Resp != nil {
+	if t == nil || c.throttle.charged != nil || c.call.Resp != nil || c.call.Dropped {
 		return
 	}
 	now := time.Now()
@@ -126,7 +126,7 @@ func (c *attemptClaim) noteShed() {
 	}
 	t.blame.Shed(c.traits())
 	if t.Shed(now) {
-		t.Wake() // only then, since a pool that has dropped this attempt makes another at each wake
+		t.Wake()
 	}
 }
 

@@ -34,6 +34,8 @@ type attempt struct {
 	Err  error
 	// Paced is set by a layer that takes Resp for a quota's refusal, and will pace the retry.
 	Paced bool
+	// Dropped says that the attempt was a [Candidate] that was not chosen. Its call has not given up.
+	Dropped bool
 
 	point   *point
 	outer   *relay // of the nearest point further out, or nil

@@ -128,6 +128,7 @@ func (c *Candidate) Drop() {
 		n.Constraint.Refund(time.Now(), n.Cost)
 		n.Queue.Wake()
 	}
+	call.Dropped = true
 	for _, claim := range call.claims {
 		claim.End()
 	}

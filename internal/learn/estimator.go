@@ -68,10 +68,14 @@ func (e *Estimator) forget() {
 	*e = Estimator{clock: e.clock, log: e.log, unit: e.unit, before: e.log.total}
 }
 
-// due is when the reset is. Calls that were sent since the newest reading put off that of a bucket.
+// due is when the reset is. Calls that were sent since the newest reading put off that of a bucket. If the
+// one call that tries a reset hangs, another is due.
 func (e *Estimator) due() seconds {
 	if rate := e.refill.known(); rate > 0 && e.log.last > e.newest.at+jitter {
 		return max(e.reset.due(), e.log.last+e.unit/rate)
+	}
+	if s := &e.reset; s.checking && !s.fresh && !s.whole && e.crowd.latency > 0 {
+		return min(s.due(), s.gainedAt+max(slowestRefusal, roundTrips*e.crowd.latency))
 	}
 	return e.reset.due()
 }

@@ -292,6 +292,18 @@ func TestASlowPaceThatLosesCallsClimbsByTheClock(t *testing.T) {
 	}
 }
 
+func TestAPaceThatWasNeverBorneOutClimbsWithTheCallsThatItLoses(t *testing.T) {
+	for proven, want := range map[bool]bool{false: true, true: false} {
+		p := pacer{on: true, estimate: 3, cycle: 30, proven: proven, shedAt: 1}
+		for range 400 {
+			p.shed(1)
+		}
+		if rate := p.rate(); rate > 2*p.estimate != want {
+			t.Errorf("proven is %t, and the rate has gone from 3 to %.1f", proven, rate)
+		}
+	}
+}
+
 func TestRefusalsWithNoCallAdmittedBetweenThemDoNotMakeACap(t *testing.T) {
 	var c inFlightCap
 	for range 2 * votesToAdopt {
