@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/steady/steady"
 	"github.com/steady/steady/internal/live"
 	"github.com/steady/steady/internal/testing/testkit"
 	"github.com/steady/steady/limiter"
@@ -158,5 +159,18 @@ func TestAPoolSleepsWhileItsMembersArePaced(t *testing.T) {
 		for _, server := range servers {
 			server.expect(t, 120, 40)
 		}
+	})
+}
+
+func TestAHundredfoldOverloadDrawsFewRefusals(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
+	synctest.Test(t, func(t *testing.T) {
+		server := &allowance{size: 2, period: 2 * time.Second}
+		rt := steady.New(steady.Config{Base: server})
+		time.AfterFunc(time.Minute, func() { server.counts() })
+		offer(10*time.Millisecond, 3*time.Minute, func(int) testkit.Result { return getWithin(t.Context(), 10*time.Second, rt, "", "/items") })
+		server.expect(t, 110, 60)
 	})
 }

@@ -211,24 +211,23 @@ func (c *Call) reserve(budget time.Duration) time.Duration {
 	return c.point.durations.reserve(c.durationKey(), budget)
 }
 
-// reserveAt is reserve for an attempt that has just been sent, or refused by the server. It takes the lock.
-func (c *Call) reserveAt(now time.Time) time.Duration {
+// least is the time that the call is sure to need for its answer, or zero. It takes the lock.
+func (c *Call) least() time.Duration {
 	deadline, ok := c.Req.Context().Deadline()
 	if !ok {
 		return 0
 	}
 	c.point.layers[0].Lock()
 	defer c.point.layers[0].Unlock()
-	return c.reserve(deadline.Sub(c.began(now.Add(-c.Waited))))
+	return c.point.durations.least(c.durationKey(), c.timeout(deadline, time.Now().Add(-c.Waited)))
 }
 
-// began is when the call began, given when this attempt arrived. A retry has less time left than a first attempt,
-// but needs as much.
-func (c *Call) began(arrived time.Time) time.Time {
+// timeout is the time that the call had in all, given when this attempt arrived.
+func (c *Call) timeout(deadline, arrived time.Time) time.Duration {
 	if p := layer.PreviousOf(c.Req.Context()); p != nil && !p.Began.IsZero() {
-		return p.Began
+		return deadline.Sub(p.Began)
 	}
-	return arrived
+	return deadline.Sub(arrived)
 }
 
 func (c *Call) durationKey() durationKey {

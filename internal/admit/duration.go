@@ -38,15 +38,13 @@ func within(group uint64, budget time.Duration) uint64 {
 	return group*31 + uint64(int64(math.Round(8*math.Log2(max(budget, time.Millisecond).Seconds()))))
 }
 
-func (k durationKey) all(budget time.Duration) [5]uint64 {
-	return [...]uint64{within(k.endpoint, budget), k.endpoint, within(k.family, budget), k.family, k.host}
+func (k durationKey) all(budget time.Duration) [4]uint64 {
+	return [...]uint64{within(k.endpoint, budget), k.endpoint, k.family, k.host}
 }
 
 func (d durations) add(key durationKey, took, budget time.Duration) {
 	for _, k := range key.all(budget) {
-		s := d.samplesOf(k)
-		s.add(took)
-		s.finished = true
+		d.samplesOf(k).add(took)
 	}
 }
 
@@ -79,45 +77,44 @@ func (d durations) samplesOf(k uint64) *samples {
 
 // reserve is the time to leave for a call that has budget in all, or zero if nothing is known.
 func (d durations) reserve(key durationKey, budget time.Duration) time.Duration {
-	own := d.firstWithEnough(within(key.endpoint, budget), key.endpoint)
+	own := d[within(key.endpoint, budget)]
+	if own == nil || own.added < enoughSamples {
+		own = d[key.endpoint]
+	}
 	switch reserve, fits := own.reserve(budget); {
 	case own != nil && !fits:
 		return budget / 2 // none has been quick enough even when sent at once, so it has little to gain by waiting
 	case own != nil && own.added >= enoughSamples:
 		return reserve
 	}
-	reserve, _ := d.firstWithEnough(within(key.family, budget), key.family, key.host).reserve(budget)
-	return reserve
-}
-
-// firstWithEnough returns the samples of the first key that has enough, or else of the last.
-func (d durations) firstWithEnough(keys ...uint64) (s *samples) {
-	for _, k := range keys {
-		if s = d[k]; s != nil && s.added >= enoughSamples {
-			break
-		}
+	like := d[key.family]
+	if like == nil || like.added < enoughSamples {
+		like = d[key.host]
 	}
-	return s
-}
-
-// knows reports whether a call of the key's family, with about that budget, has been timed to its end.
-func (d durations) knows(key durationKey, budget time.Duration) bool {
-	s := d[within(key.family, budget)]
-	return s != nil && s.finished
+	reserve, _ := like.reserve(budget)
+	return reserve
 }
 
 // samples are the latest durations of one endpoint.
 type samples struct {
-	ring     [keptSamples]time.Duration
-	added    uint64
-	finished bool            // some call has, so that they are not all stand-ins for timeouts
-	sorted   []time.Duration // empty if it is out of date
+	ring   [keptSamples]time.Duration
+	added  uint64
+	sorted []time.Duration // empty if it is out of date
+	begun  time.Time       // see [durations.begin]
 }
 
 func (s *samples) add(took time.Duration) {
 	s.ring[s.added%keptSamples] = took
 	s.added++
 	s.sorted = s.sorted[:0]
+}
+
+func (s *samples) inOrder() []time.Duration {
+	if len(s.sorted) == 0 {
+		s.sorted = append(s.sorted, s.ring[:min(s.added, keptSamples)]...)
+		slices.Sort(s.sorted)
+	}
+	return s.sorted
 }
 
 // reserve is the slowest recent call that would have fitted in budget. Longer ones, such as a watch on the
@@ -127,11 +124,7 @@ func (s *samples) reserve(budget time.Duration) (reserve time.Duration, fits boo
 	if s == nil {
 		return 0, false
 	}
-	if len(s.sorted) == 0 {
-		s.sorted = append(s.sorted, s.ring[:min(s.added, keptSamples)]...)
-		slices.Sort(s.sorted)
-	}
-	fit, _ := slices.BinarySearch(s.sorted, budget)
+	fit, _ := slices.BinarySearch(s.inOrder(), budget)
 	if fit == 0 {
 		return 0, false
 	}

@@ -77,28 +77,32 @@ func TestATimeoutOnlyRaisesTheReserve(t *testing.T) {
 	}
 }
 
-func TestATimeoutLeavesTheLengthOfCallsUnknown(t *testing.T) {
-	d, key := durations{}, durationKey{endpoint: 1, family: 2, host: 3}
-	if d.addTimeout(key, time.Second, time.Minute); d.knows(key, time.Minute) {
-		t.Error("it is known after a timeout")
+func TestWhatTellsTheLengthOfACall(t *testing.T) {
+	const timeout = time.Minute
+	d, key, now := durations{}, durationKey{endpoint: 1, family: 2, host: 3}, time.Now()
+	if d.addTimeout(key, time.Second, timeout); d.knows(key, timeout, now) {
+		t.Error("a timeout does")
 	}
-	if d.add(key, time.Second, time.Minute); !d.knows(key, time.Minute) {
-		t.Error("it is not known after a call has finished")
+	if d.finish(key, time.Second, timeout/2); !d.knows(key, timeout, now) {
+		t.Error("a call with another timeout does not")
+	}
+	if d.begin(key, timeout, now); d.knows(key, timeout, now.Add(3*time.Second)) {
+		t.Error("that still does, though a like call has run for far longer")
+	}
+	if d.finish(key, 40*time.Second, timeout); !d.knows(key, timeout, now.Add(time.Hour)) {
+		t.Error("a like call does not")
 	}
 }
 
-func TestANewEndpointGoesByItsFamilysCallsWithTheSameTimeout(t *testing.T) {
-	const stream, long, short = 18 * time.Second, 20 * time.Second, 5 * time.Second
-	d := durations{}
-	for i := range uint64(enoughSamples + keptSamples) {
-		if key := (durationKey{endpoint: 10 + i, family: 2, host: 3}); i < enoughSamples {
-			d.add(key, stream, long)
-		} else {
-			d.add(key, time.Second, short)
-		}
+func TestACallIsSureToNeedOnlyWhatItsQuickestLikeDid(t *testing.T) {
+	const s = time.Second
+	d, key := durations{}, durationKey{endpoint: 1, family: 2, host: 3}
+	for _, took := range []time.Duration{45 * s, 4 * s, 9 * s} {
+		d.finish(key, took, time.Minute)
 	}
-	if got := d.reserve(durationKey{endpoint: 1, family: 2, host: 3}, long); got != stream {
-		t.Errorf("%v is left for a stream of %v", got, stream)
+	neighbour := durationKey{endpoint: 4, family: 5, host: 3}
+	if got := [...]time.Duration{d.least(key, time.Minute), d.least(key, 10*s), d.least(neighbour, time.Minute)}; got != [...]time.Duration{4 * s, 0, 0} {
+		t.Errorf("a like call, one with another timeout, and one of another family need %v", got)
 	}
 }
 

@@ -35,15 +35,16 @@ func (c *Call) sample() {
 }
 
 // timeToEnd adds the attempt to the estimate of how long calls take, once its body has ended. Only calls with
-// a deadline use the estimate, so only they are timed. Failures are left out, since they often come quickly.
+// a deadline use the estimate, so only they are timed. Failures are left out, since they often come quickly,
+// and so are upgrades, which have no end.
 func (c *Call) timeToEnd(sent time.Time) {
 	ctx := c.Req.Context()
 	deadline, ok := ctx.Deadline()
-	if !ok || c.neverLeft || c.Resp != nil && c.Resp.StatusCode >= http.StatusBadRequest {
+	if !ok || c.neverLeft || c.Resp != nil && (c.Resp.StatusCode >= http.StatusBadRequest || c.Resp.StatusCode == http.StatusSwitchingProtocols) {
 		return
 	}
 	p, key, toHeaders := c.point, durationKeyOf(c.Req), time.Since(sent)
-	budget := deadline.Sub(c.began(sent.Add(-c.Waited)))
+	budget, timeout, limited := deadline.Sub(sent)+c.Waited, c.timeout(deadline, sent.Add(-c.Waited)), !c.Sent.IsZero()
 	ended := func(err error) {
 		took, timedOut := time.Since(sent), false
 		switch current, _ := ctx.Deadline(); {
@@ -57,9 +58,12 @@ func (c *Call) timeToEnd(sent time.Time) {
 		}
 		p.layers[0].Lock()
 		defer p.layers[0].Unlock()
-		if timedOut {
+		if !timedOut {
+			p.durations.finish(key, took, timeout)
+		}
+		if limited && timedOut {
 			p.durations.addTimeout(key, took, budget)
-		} else {
+		} else if limited {
 			p.durations.add(key, took, budget)
 		}
 	}

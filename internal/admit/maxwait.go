@@ -21,7 +21,7 @@ const (
 // bounds are what limits an attempt's wait, apart from each layer's MaxWait.
 type bounds struct {
 	deadline time.Time     // zero if there is none
-	budget   time.Duration // from the call's beginning to then
+	timeout  time.Duration // from the call's beginning to then
 	// allowance replaces the layers' MaxWait, if hasAllowance.
 	allowance    time.Duration
 	hasAllowance bool
@@ -30,7 +30,7 @@ type bounds struct {
 func boundsOf(c *Call, now time.Time) (b bounds) {
 	ctx := c.Req.Context()
 	b.deadline, _ = ctx.Deadline()
-	b.budget = b.deadline.Sub(c.began(now))
+	b.timeout = c.timeout(b.deadline, now)
 	if layer.KindOf(ctx) == transport.AttemptHedge {
 		b.hasAllowance = true
 	} else if _, b.hasAllowance = transport.MaxWait(ctx); b.hasAllowance {
@@ -56,12 +56,17 @@ func (w *waiter) untilTooLate(now time.Time) time.Duration {
 	if w.deadline.IsZero() {
 		return transport.Forever
 	}
-	return w.deadline.Sub(now) - max(w.call.reserve(w.budget), minReserve)
+	least := w.call.point.durations.least(w.call.durationKey(), w.timeout)
+	return w.deadline.Sub(now) - max(w.call.reserve(w.deadline.Sub(w.arrived)), least, minReserve)
 }
 
 // mayBeTooLate reports whether the attempt has used much of its time, and nothing says how much it needs.
 func (w *waiter) mayBeTooLate(now time.Time) bool {
-	return !w.deadline.IsZero() && w.budget-w.deadline.Sub(now) > w.budget/10 && !w.call.point.durations.knows(w.call.durationKey(), w.budget)
+	return w.timeout-w.deadline.Sub(now) > w.timeout/10 && w.isOfUnknownLength(now)
+}
+
+func (w *waiter) isOfUnknownLength(now time.Time) bool {
+	return !w.deadline.IsZero() && !w.call.point.durations.knows(w.call.durationKey(), w.timeout, now)
 }
 
 func (w *waiter) maxWaitOf(l *Layer) time.Duration {

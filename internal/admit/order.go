@@ -115,9 +115,10 @@ func (o *order) remove(e *entry, why exit, now time.Time) {
 // calls would take every unit that a large one was waiting for.
 func (l *level) choose(f *flow, now time.Time) {
 	f.head = f.pick(now)
-	// Until a like call has ended, the one that has waited least is the likeliest to finish.
-	if w := f.head.waiter; w != nil && !l.byArrival && f.firsts.newest != nil && w.mayBeTooLate(now) {
-		f.head = f.firsts.newest
+	// Until a like call has ended, the one that has waited least is the likeliest to finish. Calls of a known
+	// length do not pass on that account, or no like call would ever end.
+	if w, newest := f.head.waiter, f.firsts.newest; w != nil && !l.byArrival && newest != nil && w.mayBeTooLate(now) && newest.waiter.isOfUnknownLength(now) {
+		f.head = newest
 	}
 	l.fair.update(f, 0, f.head.work/f.weight, f.head.arrival)
 }

@@ -69,7 +69,7 @@ func (c *Call) proceed(err error) (*http.Response, error) {
 		}
 	}
 	if c.Paced && c.Resp != nil && !layer.IsPaced(c.Resp) {
-		layer.MarkPaced(c.Req, c.Resp, c.reserveAt(time.Now()))
+		layer.MarkPaced(c.Req, c.Resp, c.least())
 	}
 	c.answered = true
 	return guard.Pass(c.Resp, c.Err)

@@ -60,7 +60,11 @@ func (c *Call) sendRelayed() {
 	r := &relay{Context: ctx, lock: lock, method: c.Req.Method, path: c.Req.URL.Path, call: c, outer: c.outer}
 	a := &r.admission
 	a.At, a.Waited, a.Probe, a.Outer = time.Now(), c.Waited, c.Probe, callctx.AdmissionOf(ctx)
-	a.Reserve = c.reserveAt(a.At)
+	if deadline, ok := ctx.Deadline(); ok {
+		lock.Lock()
+		a.Reserve = c.reserve(deadline.Sub(a.At) + c.Waited)
+		lock.Unlock()
+	}
 	defer r.end()
 	c.Resp, c.Err = c.point.Next.RoundTrip(c.Req.WithContext(r))
 	c.Sent, c.Waited = a.At.Add(a.Held()), c.Waited+a.Held()

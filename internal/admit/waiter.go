@@ -99,7 +99,7 @@ func (w *waiter) leave(why exit, now time.Time) {
 		w.breakdown.leave(c, now)
 		w.last, w.class = c.home, nil
 		c.remove(w, why, now)
-		w.stillQueued = w.last.Len()
+		w.stillQueued = w.last.Waiting()
 	}
 }
 
@@ -167,7 +167,9 @@ func (w *waiter) blocker(now time.Time, home *Queue) (blocker *Need, wait time.D
 }
 
 func (w *waiter) grant(now time.Time) {
-	w.call.charge(now, !w.isNew)
+	if w.call.charge(now, !w.isNew); !w.deadline.IsZero() {
+		w.call.point.durations.begin(w.call.durationKey(), w.timeout, now)
+	}
 	w.leave(served, now)
 	w.finish(nil)
 }

@@ -24,7 +24,7 @@ type marked struct {
 
 // MarkPaced says that resp, the answer to req, is a quota's refusal, and that a limiter will hold its
 // retry until it can pass. Such a retry adds no load, and the refusal says nothing of the server's health.
-// reserve is the time that such a call needs for its answer, or zero.
+// reserve is the time that such a call is sure to need for its answer, or zero.
 func MarkPaced(req *http.Request, resp *http.Response, reserve time.Duration) {
 	paced.set(req, marked{resp, reserve})
 }

@@ -147,13 +147,13 @@ func (p *pacer) spend(now seconds, queued bool) {
 }
 
 // shed records a call that gave up. A slow pace that loses calls climbs by the clock, so that its cycle lasts
-// at most sharedCycle. One that no cycle has borne out may have been measured in an outage, so it also climbs with the
+// at most sharedCycle. A young one that no cycle has borne out may have been measured in an outage, so it also climbs with the
 // calls that it loses. And a rest that loses many calls costs more than a try would.
 func (p *pacer) shed(now seconds) (cutShort bool) {
 	if !p.backsOff() {
 		p.losing += min(now-p.shedAt, 1)
 		p.climbed = max(p.climbed, p.cycle*p.losing/sharedCycle)
-		if !p.proven && p.cycle > 0 {
+		if !p.proven && p.cycle > 0 && p.rounds < enough {
 			p.climbed += 1.0 / dearth
 		}
 	}

@@ -87,7 +87,7 @@ func (t *Throttle) Wait(at time.Time) time.Duration {
 // Spend records a call that is being sent. Its ticket must come back to Done.
 func (t *Throttle) Spend(at time.Time, queued bool) Ticket {
 	now := t.now(at)
-	if t.trial.settle(t.sent, now) {
+	if t.pacer.rtt < slowestRefusal && t.trial.settle(t.sent, now) {
 		t.passTrial(now, t.trial.ended)
 	}
 	paced := t.paces()
@@ -165,7 +165,7 @@ func (t *Throttle) passTrial(now, at seconds) {
 func (t *Throttle) start(now seconds, rate float64) {
 	m := mark{sent: t.sent, refused: t.refused, failed: t.failed, at: now}
 	t.pacer.start(m, rate)
-	t.roundEnd, t.trial = t.sent, trial{from: t.sent, to: t.sent, peak: never}
+	t.roundEnd, t.trial = t.sent, trial{from: t.sent, to: t.sent, peak: never, dear: t.trial.dear}
 }
 
 // Widen records that calls which were not paced now will be. The rate was measured without them, so slow start

@@ -101,7 +101,7 @@ func TestSweep(t *testing.T) {
 // The seeds of the figure are kept apart from those of the other tests, so that no fix is fitted to them.
 func TestFigureAgainstAPlainClient(t *testing.T) {
 	figure.SkipUnlessWanted(t)
-	r := runSweep(t, 2_000_000, 2000)
+	r := runSweep(t, 3_000_000, 4000)
 	share := func(n int) string { return fmt.Sprintf("%d (%.1f%%)", n, 100*float64(n)/float64(r.scenarios)) }
 	figure.Table(t, "differential", [][]string{
 		{"Scenarios", "More than 10% worse", "The same, if no stated wait outlasts its trouble", "Calls completed, as a share of a plain client's", "Worst case, with true waits"},
