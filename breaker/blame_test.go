@@ -172,7 +172,7 @@ func TestABrownOutLosesNoMoreThanItsShare(t *testing.T) {
 func TestABrownOutOfHangsStopsNoCall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newSite(byChance(0.9, hang, ok))
-		l := offer(t, s, 50, 2*time.Minute, func(ctx context.Context, n int) *http.Request { return get("items/" + word(n))(ctx, n) })
+		l := offer(t, s, 50, 2*time.Minute, func(ctx context.Context, n int) *http.Request { return get("items/"+word(n))(ctx, n) })
 		l.failed()
 		if stopped := slices.DeleteFunc(l.results[30*50:], func(r kit.Result) bool { return !errors.Is(r.Err, breaker.ErrOpen) }); len(stopped) > 0 {
 			t.Errorf("%d calls were stopped", len(stopped))
