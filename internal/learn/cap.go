@@ -24,6 +24,9 @@ const (
 	firstRest, longestRest seconds = 1, 60
 )
 
+// isYoung reports whether the cap has refused at most one try since it was adopted.
+func (c *inFlightCap) isYoung() bool { return c.rest <= 2*firstRest }
+
 // room is how many calls may be in flight.
 func (c *inFlightCap) room() int {
 	if !c.on {

@@ -304,6 +304,19 @@ func TestAPaceThatWasNeverBorneOutClimbsWithTheCallsThatItLoses(t *testing.T) {
 	}
 }
 
+func TestACapThatIsSoonDisprovedLeavesThePace(t *testing.T) {
+	for rest, keeps := range map[seconds]bool{firstRest: true, longestRest: false} {
+		var th Throttle
+		at := time.Now()
+		th.usedAt = th.now(at)
+		th.pacer, th.cap = pacer{on: true, estimate: 50, cycle: 130}, inFlightCap{on: true, votes: 1, rest: rest}
+		ticket := th.Spend(at, true)
+		if th.Pass(at, &ticket); th.cap.on || (th.pacer.cycle > 0) != keeps {
+			t.Errorf("after a rest of %g s: %+v, %+v", rest, th.cap, th.pacer)
+		}
+	}
+}
+
 func TestRefusalsWithNoCallAdmittedBetweenThemDoNotMakeACap(t *testing.T) {
 	var c inFlightCap
 	for range 2 * votesToAdopt {

@@ -145,7 +145,7 @@ func (t *Throttle) Pass(at time.Time, k *Ticket) {
 	switch t.cap.pass(t.others(k)); {
 	case t.trial.pass(k.mark):
 		t.passTrial(now, k.at)
-	case capped && !t.cap.on:
+	case capped && !t.cap.on && !t.cap.isYoung(): // a young one was a pace all along, which is still good
 		t.start(now, float64(t.inFlight)/max(now-k.at, jitter)) // Little's law
 	}
 }

@@ -113,4 +113,7 @@ func TestFigureAgainstAPlainClient(t *testing.T) {
 			fmt.Sprintf("Seed %d: %v", r.worstSeed, r.worst),
 		},
 	})
+	if float64(r.worse) > mostWorse*float64(r.scenarios) {
+		t.Errorf("want at most %g%%", 100*mostWorse)
+	}
 }
