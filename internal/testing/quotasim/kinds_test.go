@@ -25,7 +25,7 @@ var kinds = []kind{
 	{name: "silent-overload", title: "Lasting overload", shape: overload, goodput: 0.95, refused: 0.04},
 	{name: "silent-batch", title: "Workers with no deadline", shape: batch, goodput: 0.95, refused: 0.04},
 	{name: "silent-cut", title: "The quota falls and comes back", shape: cut, goodput: 0.9, refused: 0.04},
-	{name: "silent-replicas", title: "2 to 12 replicas", shape: replicas, goodput: 0.95, refused: 0.2, fairness: 0.4},
+	{name: "silent-replicas", title: "2 to 12 replicas", shape: replicas, goodput: 0.95, refused: 0.2, fairness: 0.5},
 	{name: "silent-neighbours", title: "One endpoint is spent, another is not", shape: neighbours, goodput: 0.9, refused: 0.04},
 	{name: "chance-quota", title: "Lasting overload, and 0.5% to 5% refused at random", shape: chanceAndQuota, goodput: 0.8, refused: 0.15},
 	{name: "chance", title: "No quota, but 0.5% to 5% refused at random", shape: chance, goodput: 0.95},
