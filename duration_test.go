@@ -121,7 +121,7 @@ func TestSlowNeighboursDoNotCostAQuickCallItsRetry(t *testing.T) {
 
 func TestAnUpgradeIsNotTimed(t *testing.T) {
 	conn, peer := net.Pipe()
-	defer peer.Close()
+	defer func() { _ = peer.Close() }()
 	stack := steady.New(steady.Config{Base: transport.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
 		return &http.Response{StatusCode: http.StatusSwitchingProtocols, Header: http.Header{}, Body: conn, Request: req}, nil
 	})})
