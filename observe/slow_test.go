@@ -94,7 +94,8 @@ func TestACallIsJudgedOnceWhenItsBodyEnds(t *testing.T) {
 func TestAnInnerStackSeesOnlyItsOwnCalls(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		inner, outer := observe.NewSlowCalls(observe.SlowConfig{}), observe.NewSlowCalls(observe.SlowConfig{})
-		base := kit.Play(kit.After(2*time.Second, kit.Answer(500, "")), kit.After(2*time.Second, kit.Answer(200, "")))
+		// The wait is stated, since a random one may be too short to be a part.
+		base := kit.Play(kit.After(2*time.Second, kit.Answer(500, "", "Retry-After", "1")), kit.After(2*time.Second, kit.Answer(200, "")))
 		kit.Get(t.Context(), observedStack(steady.Chain(base, observe.New(inner)), outer), itemsURL)
 		in, out := inner.Recent(), outer.Recent()
 		if len(in) != 2 || len(in[0].Parts) != 1 || len(in[1].Parts) != 1 || len(out) != 1 || len(out[0].Parts) != 3 || in[0].ID != out[0].ID {
