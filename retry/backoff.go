@@ -4,6 +4,8 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"time"
+
+	"github.com/steady/steady/transport"
 )
 
 // Backoff returns the wait before a retry. It is given Config.MinBackoff and Config.MaxBackoff, the
@@ -44,12 +46,10 @@ func DecorrelatedJitter(base, limit time.Duration, retries int, _ *http.Response
 	const settled = 100 // draws, after which the distribution no longer changes
 	wait := base
 	for range min(max(0, retries), settled) + 1 {
-		wait = min(limit, between(base, times(wait, 3, maxDuration)))
+		wait = min(limit, between(base, times(wait, 3, transport.Forever)))
 	}
 	return wait
 }
-
-const maxDuration = time.Duration(1<<63 - 1)
 
 // times is d × factor, or limit if that is less. It cannot overflow.
 func times(d time.Duration, factor uint64, limit time.Duration) time.Duration {

@@ -43,7 +43,7 @@ func (c *Call) timeToEnd(sent time.Time) {
 	if !ok || c.neverLeft || c.Resp != nil && (c.Resp.StatusCode >= http.StatusBadRequest || c.Resp.StatusCode == http.StatusSwitchingProtocols) {
 		return
 	}
-	p, key, toHeaders := c.point, durationKeyOf(c.Req), time.Since(sent)
+	p, key, toHeaders := c.point, c.durationKey(), time.Since(sent)
 	budget, timeout, limited := deadline.Sub(sent)+c.Waited, c.timeout(deadline, sent.Add(-c.Waited)), !c.Sent.IsZero()
 	ended := func(err error) {
 		took, timedOut := time.Since(sent), false

@@ -1,13 +1,17 @@
 package admit
 
-import "time"
+import (
+	"time"
+
+	"github.com/steady/steady/transport"
+)
 
 // Like calls are those of one family with about the same timeout, which a retry takes from its first attempt. Only
 // those that have finished are counted, whether or not a limit applied to them. So what they show is sure enough to
 // give a call up by, even where there may be room for it.
 
 // anyTimeout stands for the like calls of every timeout.
-const anyTimeout = time.Duration(1<<63 - 1)
+const anyTimeout = transport.Forever
 
 // finish hears of a call that had its whole answer.
 func (d durations) finish(key durationKey, took, timeout time.Duration) {

@@ -167,7 +167,8 @@ func (w *waiter) blocker(now time.Time, home *Queue) (blocker *Need, wait time.D
 }
 
 func (w *waiter) grant(now time.Time) {
-	if w.call.charge(now, !w.isNew); !w.deadline.IsZero() {
+	w.call.charge(now, !w.isNew)
+	if !w.deadline.IsZero() {
 		w.call.point.durations.begin(w.call.durationKey(), w.timeout, now)
 	}
 	w.leave(served, now)
