@@ -1,5 +1,5 @@
 // Package rush is the busy hour of a product with many tenants: a model API with several keys, and a crowd that
-// calls it. It belongs to the chatbot example and its tests, and may change in any release.
+// calls it. It is public so that a copy of the chatbot example builds in any module.
 package rush
 
 import (
